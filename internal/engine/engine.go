@@ -1,0 +1,17 @@
+// Package engine says what an engine's package provides. Each subpackage holds
+// all that we know of one engine; package engines lists them.
+package engine
+
+// Engine describes one inference server.
+type Engine struct {
+	// Name is the value of phasetree.engine.
+	Name string
+	// Title is the name that its makers use.
+	Title string
+	// Spans makes the reader of its traces; nil if it has none that give phases.
+	Spans func(*Memory, Options) SpanReader
+	// Metrics reads its Prometheus page; nil if it has none.
+	Metrics *Metrics
+	// Replies reads its HTTP replies for the proxy; nil if it traces by itself.
+	Replies *Replies
+}

@@ -1,0 +1,5 @@
+package llamacpp
+
+import "github.com/phasetree/phasetree/internal/engine"
+
+var replies = engine.Replies{}

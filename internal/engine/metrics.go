@@ -1,0 +1,4 @@
+package engine
+
+// Metrics describes an engine's Prometheus page.
+type Metrics struct{}

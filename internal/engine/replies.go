@@ -1,0 +1,4 @@
+package engine
+
+// Replies describes an engine's HTTP replies.
+type Replies struct{}

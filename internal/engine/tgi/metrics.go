@@ -1,0 +1,5 @@
+package tgi
+
+import "github.com/phasetree/phasetree/internal/engine"
+
+var metrics = engine.Metrics{}

@@ -1,0 +1,5 @@
+package vllm
+
+import "github.com/phasetree/phasetree/internal/engine"
+
+var metrics = engine.Metrics{}

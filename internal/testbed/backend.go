@@ -1,0 +1,51 @@
+package testbed
+
+import (
+	"net"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/collector/component/componenttest"
+	"go.opentelemetry.io/collector/consumer"
+	"go.opentelemetry.io/collector/consumer/consumertest"
+	"go.opentelemetry.io/collector/receiver/otlpreceiver"
+	"go.opentelemetry.io/collector/receiver/receivertest"
+)
+
+// Backend is an OTLP server that keeps what it is sent.
+type Backend struct {
+	// GRPC and HTTP are its addresses, as host:port.
+	GRPC, HTTP string
+	Traces     consumertest.TracesSink
+	Metrics    consumertest.MetricsSink
+}
+
+// StartBackend starts a backend that ends with the test.
+func StartBackend(tb testing.TB) *Backend {
+	tb.Helper()
+	b := &Backend{GRPC: FreeAddress(tb), HTTP: FreeAddress(tb)}
+	ServeOTLP(tb, b.GRPC, b.HTTP, &b.Traces, &b.Metrics)
+	return b
+}
+
+// ServeOTLP passes what arrives at two addresses to the given consumers.
+func ServeOTLP(tb testing.TB, grpc, http string, traces consumer.Traces, metrics consumer.Metrics) {
+	tb.Helper()
+	factory := otlpreceiver.NewFactory()
+	cfg := factory.CreateDefaultConfig().(*otlpreceiver.Config)
+	cfg.Protocols.GRPC.GetOrInsertDefault().NetAddr.Endpoint = grpc
+	cfg.Protocols.HTTP.GetOrInsertDefault().ServerConfig.NetAddr.Endpoint = http
+	settings := receivertest.NewNopSettings(factory.Type())
+	_, err := factory.CreateMetrics(tb.Context(), settings, cfg, metrics)
+	require.NoError(tb, err)
+	server, err := factory.CreateTraces(tb.Context(), settings, cfg, traces)
+	require.NoError(tb, err)
+	require.NoError(tb, server.Start(tb.Context(), componenttest.NewNopHost()))
+	tb.Cleanup(func() { require.NoError(tb, server.Shutdown(tb.Context())) })
+}
+
+// Port is the port of an address.
+func Port(address string) string {
+	_, port, _ := net.SplitHostPort(address) // FreeAddress made it.
+	return port
+}
