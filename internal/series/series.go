@@ -1,0 +1,44 @@
+package series
+
+import (
+	"slices"
+
+	"go.opentelemetry.io/collector/pdata/pcommon"
+)
+
+// Series is one histogram or counter.
+type Series struct {
+	metric    *Metric
+	labels    Labels
+	start     pcommon.Timestamp
+	count     uint64
+	sum       float64
+	buckets   []uint64
+	exemplars []exemplar // the latest of each bucket
+}
+
+// Example leads from an observation to its span. The zero value is no example.
+type Example struct {
+	TraceID pcommon.TraceID
+	SpanID  pcommon.SpanID
+	Time    pcommon.Timestamp
+}
+
+type exemplar struct {
+	Example
+	value float64
+}
+
+// Add raises a counter.
+func (s *Series) Add(n uint64) { s.count += n }
+
+// Observe records a value in a histogram.
+func (s *Series) Observe(value float64, example Example) {
+	i, _ := slices.BinarySearch(s.metric.Bounds, value)
+	s.buckets[i]++
+	s.count++
+	s.sum += value
+	if !example.TraceID.IsEmpty() {
+		s.exemplars[i] = exemplar{example, value}
+	}
+}
