@@ -1,5 +1,25 @@
 package lmdeploy
 
-import "github.com/phasetree/phasetree/internal/engine"
+import (
+	"regexp"
 
-var replies = engine.Replies{}
+	"github.com/phasetree/phasetree/internal/engine"
+	"github.com/phasetree/phasetree/internal/jsonpick"
+	"github.com/phasetree/phasetree/internal/reply"
+)
+
+// Its page has every request metric, so the proxy makes none.
+var replies = engine.Replies{
+	Probe:     engine.Probe{Path: "/v1/models", Body: regexp.MustCompile(`"owned_by":\s*"lmdeploy"`)},
+	Endpoints: map[string]string{"/generate": reply.TextCompletion},
+	Fields: reply.Fields{
+		"output_ids": func(r *reply.Reply, v jsonpick.Value) {
+			if !v.Is("null") {
+				r.SawOutput()
+			}
+		},
+		"meta_info.finish_reason.type": reply.OnFinishReason,
+		"meta_info.prompt_tokens":      func(r *reply.Reply, v jsonpick.Value) { reply.SetCount(&r.Input, v) },
+		"meta_info.completion_tokens":  func(r *reply.Reply, v jsonpick.Value) { reply.SetCount(&r.Output, v) },
+	},
+}
