@@ -82,4 +82,5 @@ const (
 	OutcomeSuccess = "success"
 	OutcomeAborted = "aborted" // the client left, or cancelled it
 	OutcomeError   = "error"
+	OutcomeUnknown = "unknown" // the engine counts all endings together
 )

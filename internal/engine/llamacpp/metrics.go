@@ -1,5 +1,38 @@
 package llamacpp
 
-import "github.com/phasetree/phasetree/internal/engine"
+import (
+	"encoding/json"
 
-var metrics = engine.Metrics{}
+	"github.com/phasetree/phasetree/internal/engine"
+	"github.com/phasetree/phasetree/internal/metric"
+)
+
+var metrics = engine.Metrics{
+	Model: &engine.ModelQuery{Path: "v1/models", Read: onlyModel},
+	Dialects: []engine.Dialect{{
+		Prefixes: []string{"llamacpp_"},
+		Rules: []engine.Rule{
+			{Metric: metric.RequestsRunning, From: engine.From("requests_processing")},
+			{Metric: metric.RequestsWaiting, From: engine.From("requests_deferred")},
+			{Metric: metric.KVCacheUtilization, From: engine.From("kv_cache_usage_ratio"), Needs: "an old build; newer ones dropped it"},
+			{
+				Metric: metric.TokensInput, From: engine.From("prompt_tokens_total", "prompt_tokens_cached_total"),
+				Note: "Leaves out cached tokens in builds that lack the second counter",
+			},
+			{Metric: metric.TokensOutput, From: engine.From("tokens_predicted_total"), Note: "Leaves out cancelled streams"},
+			{Metric: metric.TokensCached, From: engine.From("prompt_tokens_cached_total"), Needs: "a build after 9222"},
+		},
+	}},
+}
+
+func onlyModel(reply []byte) string {
+	var list struct {
+		Data []struct {
+			ID string `json:"id"`
+		} `json:"data"`
+	}
+	if json.Unmarshal(reply, &list) != nil || len(list.Data) != 1 {
+		return ""
+	}
+	return list.Data[0].ID
+}

@@ -1,5 +1,41 @@
 package lmdeploy
 
-import "github.com/phasetree/phasetree/internal/engine"
+import (
+	"github.com/phasetree/phasetree/internal/engine"
+	"github.com/phasetree/phasetree/internal/metric"
+	"github.com/phasetree/phasetree/internal/phase"
+)
 
-var metrics = engine.Metrics{}
+var metrics = engine.Metrics{
+	Dialects: []engine.Dialect{{
+		Prefixes:   []string{"lmdeploy_"},
+		ModelLabel: "model_name",
+		// time_per_output_token_seconds is observed per output, not per request.
+		Rules: []engine.Rule{
+			{Metric: metric.RequestDuration, From: engine.From("e2e_request_latency_seconds"), Note: afterHandle},
+			{Metric: metric.TimeToFirstToken, From: engine.From("time_to_first_token_seconds"), Note: afterHandle},
+			{Metric: metric.InterTokenLatency, From: engine.From("iter_token_latency")},
+			{Metric: metric.EnginePhaseDuration, Phase: phase.Queue.String(), From: engine.From("request_queue_time_seconds"), Note: afterHandle},
+			engine.PhaseRule(phase.Prefill, "request_prefill_time_seconds"),
+			engine.PhaseRule(phase.Decode, "request_decode_time_seconds"),
+			{Metric: metric.RequestsRunning, From: engine.From("num_requests_running")},
+			// Under overload, most requests wait for a handle, outside the engine.
+			{Metric: metric.RequestsWaiting, From: engine.From("num_requests_waiting", "num_api_requests_waiting")},
+			{
+				Metric: metric.RequestsFinished,
+				From: []engine.Source{
+					{Name: "request_success_total", Label: "finished_reason", Value: "ResponseType.FINISH", Outcome: metric.OutcomeSuccess},
+					// A running total, although its type is gauge.
+					{Name: "num_requests_failed", Outcome: metric.OutcomeError},
+				},
+				Note: "A cancelled request counts as an error",
+			},
+			{Metric: metric.KVCacheUtilization, From: engine.From("gpu_cache_usage_perc")},
+			{Metric: metric.TokensInput, From: engine.From("prompt_tokens_total")},
+			{Metric: metric.TokensOutput, From: engine.From("generation_tokens_total")},
+			{Metric: metric.TokensCached, From: engine.From("cached_tokens_total"), Needs: "release 0.14.0 or later"},
+		},
+	}},
+}
+
+const afterHandle = "Leaves out the wait for an engine handle"

@@ -1,0 +1,267 @@
+package page
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/prometheus/common/model"
+	"github.com/prometheus/prometheus/model/labels"
+	"github.com/prometheus/prometheus/model/textparse"
+)
+
+const (
+	suffixBucket  = "_bucket"
+	suffixCount   = "_count"
+	suffixCreated = "_created"
+	suffixInfo    = "_info"
+	suffixSum     = "_sum"
+	suffixTotal   = "_total"
+)
+
+// suffixes lists what each type adds to a family's name to name a sample.
+var suffixes = map[model.MetricType][]string{
+	model.MetricTypeCounter:        {suffixTotal, suffixCreated},
+	model.MetricTypeHistogram:      {suffixBucket, suffixCount, suffixSum, suffixCreated},
+	model.MetricTypeSummary:        {suffixCount, suffixSum, suffixCreated},
+	model.MetricTypeInfo:           {suffixInfo},
+	model.MetricTypeGaugeHistogram: {suffixBucket, "_gcount", "_gsum"},
+}
+
+// boundLabels names the label that tells apart the samples of one series.
+var boundLabels = map[model.MetricType]string{
+	model.MetricTypeHistogram: model.BucketLabel,
+	model.MetricTypeSummary:   model.QuantileLabel,
+}
+
+type familyKey struct{ name, scope string }
+
+type seriesKey struct {
+	family *Family
+	labels string
+}
+
+type bucket struct {
+	bound float64
+	slot  Slot
+}
+
+// builder groups a page's samples into families and series.
+type builder struct {
+	layout    *Layout
+	described map[string]*Family // without series
+	families  map[familyKey]*Family
+	series    map[seriesKey]*Series
+	buckets   map[*Series][]bucket
+	own       Labels // reused from sample to sample
+}
+
+// build parses a page from nothing. body must have room for one more byte.
+func build(body []byte, openMetrics bool, maxSeries int) (Page, error) {
+	p := Page{Layout: &Layout{Started: Absent, openMetrics: openMetrics}}
+	b := builder{
+		layout: p.Layout, described: map[string]*Family{}, families: map[familyKey]*Family{},
+		series: map[seriesKey]*Series{}, buckets: map[*Series][]bucket{},
+	}
+	var text strings.Builder
+	text.Grow(len(body))
+	parser, copied := newParser(body, openMetrics), 0
+	for {
+		entry, err := parser.Next()
+		switch {
+		case errors.Is(err, io.EOF):
+			text.Write(body[copied:])
+			p.text = text.String()
+			b.finish()
+			return p, nil
+		case err != nil:
+			return Page{}, syntaxError(err)
+		case entry == textparse.EntrySeries && len(p.samples) == maxSeries, len(b.described) > 2*maxSeries:
+			return Page{}, ErrTooManySeries
+		case entry != textparse.EntrySeries:
+			b.describe(parser, entry)
+			continue
+		}
+		series, at, value := parser.Series()
+		start := cap(body) - cap(series)
+		end := start + len(series)
+		valueStart := len(body) - len(bytes.TrimLeft(body[end:], " \t"))
+		shift := text.Len() - copied
+		text.Write(body[copied:valueStart])
+		copied = valueStart + max(0, bytes.IndexAny(body[valueStart:], " \t\n"))
+
+		slot := Slot(len(p.samples))
+		p.samples = append(p.samples, sample{int32(start + shift), int32(end + shift), int32(text.Len())})
+		p.Values = append(p.Values, 0)
+		p.set(slot, value, at)
+		var ls labels.Labels
+		parser.Labels(&ls)
+		if name, twice := ls.HasDuplicateLabelNames(); twice {
+			return Page{}, syntaxError(fmt.Errorf("label %q is repeated in %q", name, series))
+		}
+		b.add(ls, slot)
+	}
+}
+
+func (b *builder) describe(parser textparse.Parser, entry textparse.Entry) {
+	name, text := describe(parser, entry)
+	if name == nil {
+		return
+	}
+	b.layout.metadata += hashMetadata(name, text)
+	f := b.described[string(name)]
+	if f == nil || f.Name != string(name) {
+		f = &Family{Name: string(name), Type: model.MetricTypeUnknown}
+		b.described[f.Name] = f
+		// vLLM's OpenMetrics page has colons in these lines, but not in its samples.
+		b.described[Flat(f.Name)] = cmp.Or(b.described[Flat(f.Name)], f)
+	}
+	switch entry {
+	case textparse.EntryHelp:
+		f.Help = string(text)
+	case textparse.EntryUnit:
+		f.Unit = string(text)
+	default:
+		f.Type = model.MetricType(text)
+	}
+}
+
+// split finds the description of a sample's family, and the suffix that its type added.
+func (b *builder) split(name string) (described Family, suffix string) {
+	if f := b.described[name]; f != nil {
+		return *f, ""
+	}
+	if i := strings.LastIndexByte(name, '_'); i > 0 {
+		if f := b.described[name[:i]]; f != nil && slices.Contains(suffixes[f.Type], name[i:]) {
+			return *f, name[i:]
+		}
+	}
+	return Family{Type: model.MetricTypeUnknown}, ""
+}
+
+func (b *builder) add(ls labels.Labels, slot Slot) {
+	name := ls.Get(model.MetricNameLabel)
+	described, suffix := b.split(name)
+	boundLabel, composite := boundLabels[described.Type]
+	own, scope := b.sortOut(ls, boundLabel)
+	switch {
+	case described.Type == model.MetricTypeGaugeHistogram:
+		return // OTLP has no such type
+	case name == "target_info":
+		b.layout.Target = slices.Clone(own)
+		return
+	case name == "up":
+		name = model.ExportedLabelPrefix + name // ours has that name
+	case name == "process_start_time_seconds":
+		b.layout.Started = slot
+	case composite:
+		name = strings.TrimSuffix(name, suffix)
+	case suffix == suffixCreated:
+		name = strings.TrimSuffix(name, suffix) + suffixTotal
+	}
+	described.Name, described.Scope = name, scope
+	s := b.seriesOf(b.familyOf(described), own)
+	field := &s.Value
+	switch {
+	case suffix == suffixCreated:
+		field = &s.Created
+	case suffix == suffixSum:
+		field = &s.Sum
+	case composite && suffix != suffixCount:
+		if bound, err := strconv.ParseFloat(ls.Get(boundLabel), 64); err == nil && bound < math.Inf(1) {
+			b.buckets[s] = append(b.buckets[s], bucket{bound, slot})
+		}
+		return
+	}
+	// Of a repeated sample the first counts, as in Prometheus.
+	if *field == Absent {
+		*field = slot
+	}
+}
+
+// sortOut parts the labels of a series from those of its scope.
+func (b *builder) sortOut(ls labels.Labels, boundLabel string) (own, scope Labels) {
+	own = b.own[:0]
+	ls.Range(func(l labels.Label) {
+		name, ofScope := strings.CutPrefix(l.Name, "otel_scope_")
+		switch {
+		case l.Value == "" || l.Name == model.MetricNameLabel || l.Name == boundLabel:
+		case ofScope:
+			scope = append(scope, Label{name, l.Value})
+		case name == model.JobLabel || name == model.InstanceLabel:
+			// Prometheus exporters make these two from the resource.
+			own = append(own, Label{model.ExportedLabelPrefix + name, l.Value})
+		default:
+			own = append(own, Label{name, l.Value})
+		}
+	})
+	slices.SortFunc(own, func(a, b Label) int { return strings.Compare(a.Name, b.Name) })
+	b.own = own
+	return own, scope
+}
+
+func (b *builder) familyOf(described Family) *Family {
+	key := familyKey{described.Name, described.Scope.Key()}
+	f := b.families[key]
+	if f == nil {
+		f = new(described)
+		b.families[key] = f
+		b.layout.Families = append(b.layout.Families, f)
+	}
+	return f
+}
+
+func (b *builder) seriesOf(f *Family, own Labels) *Series {
+	if n := len(f.Series); n > 0 && slices.Equal(f.Series[n-1].Labels, own) {
+		return f.Series[n-1]
+	}
+	key := seriesKey{f, own.Key()}
+	s := b.series[key]
+	if s == nil {
+		s = &Series{Labels: slices.Clone(own), Value: Absent, Sum: Absent, Created: Absent}
+		b.series[key] = s
+		f.Series = append(f.Series, s)
+	}
+	return s
+}
+
+func (b *builder) finish() {
+	l := b.layout
+	for s, buckets := range b.buckets {
+		slices.SortStableFunc(buckets, func(a, b bucket) int { return cmp.Compare(a.bound, b.bound) })
+		buckets = slices.CompactFunc(buckets, func(a, b bucket) bool { return a.bound == b.bound })
+		s.Bounds, s.Buckets = make([]float64, len(buckets)), make([]Slot, len(buckets))
+		for i, bucket := range buckets {
+			s.Bounds[i], s.Buckets[i] = bucket.bound, bucket.slot
+		}
+	}
+	for key, created := range b.series {
+		// The text format has no start times, so Python's client sends them as gauges.
+		if base, ok := strings.CutSuffix(key.family.Name, suffixCreated); ok {
+			scope := key.family.Scope.Key()
+			f := cmp.Or(b.families[familyKey{base + suffixTotal, scope}], b.families[familyKey{base, scope}])
+			if s := b.series[seriesKey{f, key.labels}]; s != nil && s.Created == Absent {
+				s.Created = created.Value
+			}
+		}
+	}
+	l.Families = slices.DeleteFunc(l.Families, func(f *Family) bool {
+		f.Series = slices.DeleteFunc(f.Series, func(s *Series) bool { return s.Value == Absent })
+		return len(f.Series) == 0
+	})
+	text, samples := l.text, l.samples
+	l.slots = sync.OnceValue(func() map[string]Slot {
+		slots := make(map[string]Slot, len(samples))
+		for slot, s := range samples {
+			slots[text[s.start:s.end]] = Slot(slot)
+		}
+		return slots
+	})
+}
