@@ -1,0 +1,184 @@
+// Package proxy passes HTTP requests to one inference server, unchanged, and
+// describes each generation or embedding call once it has ended.
+package proxy
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
+	"go.uber.org/zap"
+
+	"github.com/phasetree/phasetree/internal/engine"
+	"github.com/phasetree/phasetree/internal/reply"
+)
+
+// ErrShutDown is the cause with which to cancel requests when the collector stops.
+var ErrShutDown = errors.New("the collector is shutting down")
+
+// Call is a finished generation or embedding call.
+type Call struct {
+	reply.Exchange
+	// Route is the known part of the path; the rest could hold a secret.
+	Route string
+	// Caller is from the traceparent header; not valid if there was none.
+	Caller trace.SpanContext
+	// Engine is the engine that the reply gave away; nil if it did not.
+	Engine *engine.Engine
+}
+
+// Settings configure a proxy.
+type Settings struct {
+	// Upstream has a scheme and a host, and no path.
+	Upstream     *url.URL
+	AllowedHosts []string
+	Transport    http.RoundTripper
+	Now          func() time.Time
+	Logger       *zap.Logger
+	// Finished takes each call, on the request's goroutine. It must not block.
+	Finished func(*Call)
+}
+
+// Proxy is the HTTP handler.
+type Proxy struct {
+	settings Settings
+	hosts    hosts
+	forward  httputil.ReverseProxy
+	underWay atomic.Int64
+	down     atomic.Bool
+}
+
+// NewTransport makes a transport that neither changes nor times out an exchange,
+// and that ignores HTTP_PROXY.
+func NewTransport() *http.Transport {
+	return &http.Transport{
+		DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
+		TLSHandshakeTimeout: 10 * time.Second,
+		DisableCompression:  true,
+		MaxIdleConnsPerHost: 1024,
+		// llama.cpp and uvicorn close an idle connection after 5 s, and a POST
+		// that meets the close cannot be retried.
+		IdleConnTimeout: 4 * time.Second,
+	}
+}
+
+// New makes a proxy.
+func New(settings Settings) *Proxy {
+	p := &Proxy{settings: settings, hosts: newHosts(settings.AllowedHosts)}
+	p.forward = httputil.ReverseProxy{
+		Rewrite:        p.rewrite,
+		Transport:      settings.Transport,
+		FlushInterval:  -1,
+		ModifyResponse: p.replied,
+		ErrorHandler:   p.unanswered,
+		BufferPool:     new(buffers),
+		// It would log each broken stream, and can quote a malformed reply.
+		ErrorLog: log.New(io.Discard, "", 0),
+	}
+	return p
+}
+
+func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if !p.hosts.allow(r) {
+		http.Error(w, "phasetree: this Host is not allowed; add its name to the inference_proxy receiver's allowed_hosts", http.StatusForbidden)
+		return
+	}
+	// Keeps net/http from guessing a type where the engine gave none.
+	w.Header()["Content-Type"] = nil
+
+	body := &upload{ReadCloser: r.Body}
+	ctx := r.Context()
+	if route, operation := endpoint(r); operation != "" {
+		t := newTap(p.settings.Now, body)
+		t.call.Route, t.call.Operation = route, operation
+		t.call.Caller = trace.SpanContextFromContext(propagation.TraceContext{}.Extract(ctx, propagation.HeaderCarrier(r.Header)))
+		t.call.Crowded = p.underWay.Add(1) > 1
+		ctx = context.WithValue(ctx, tapKey{}, t)
+		// Deferred, because ReverseProxy panics to abort a broken stream.
+		defer func() {
+			p.underWay.Add(-1)
+			p.settings.Finished(t.finish(ctx))
+		}()
+	}
+	r = r.WithContext(ctx)
+	r.Body = body
+	p.forward.ServeHTTP(w, r)
+}
+
+func (p *Proxy) rewrite(r *httputil.ProxyRequest) {
+	upstream := p.settings.Upstream
+	r.SetURL(upstream)
+	// ReverseProxy removes these, but without us the engine would see them.
+	r.Out.URL.RawQuery = r.In.URL.RawQuery
+	for _, name := range [...]string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
+		if values, ok := r.In.Header[name]; ok {
+			r.Out.Header[name] = values
+		}
+	}
+	// The engine judges Origin, in part by comparing it with Host. Host has just
+	// changed, so an Origin that was equal to it must follow.
+	if origin := r.In.Header.Get("Origin"); origin != "" && (origin == "http://"+r.In.Host || origin == "https://"+r.In.Host) {
+		r.Out.Header.Set("Origin", upstream.Scheme+"://"+upstream.Host)
+	}
+}
+
+func (p *Proxy) replied(response *http.Response) error {
+	if p.down.CompareAndSwap(true, false) {
+		p.settings.Logger.Info("The engine is back", zap.Stringer("upstream", p.settings.Upstream))
+	}
+	// A redirect to the engine's own address would lead the client around us.
+	if to, err := url.Parse(response.Header.Get("Location")); err == nil && to.Host == p.settings.Upstream.Host {
+		response.Header.Set("Location", to.RequestURI())
+	}
+	if t, ok := response.Request.Context().Value(tapKey{}).(*tap); ok && response.StatusCode != http.StatusSwitchingProtocols {
+		t.listen(response)
+	}
+	return nil
+}
+
+// unanswered handles a request for which no reply came. The body is plain text,
+// which both Ollama's and OpenAI's clients show as it is.
+func (p *Proxy) unanswered(w http.ResponseWriter, r *http.Request, err error) {
+	broke, what := reply.EngineLeft, "gave no valid reply; see its log"
+	var network *net.OpError
+	var certificate *tls.CertificateVerificationError
+	switch {
+	case r.Context().Err() != nil:
+		// Nobody is left to answer, and a status would pass for the engine's.
+		panic(http.ErrAbortHandler)
+	case errors.As(err, &network) && network.Op == "dial", errors.As(err, &certificate):
+		broke, what = reply.Unreachable, "is down or cannot be reached: "+err.Error()
+		if p.down.CompareAndSwap(false, true) {
+			p.settings.Logger.Warn("The engine cannot be reached; requests get 502 until it is back", zap.Stringer("upstream", p.settings.Upstream), zap.Error(err))
+		}
+	}
+	if t, ok := r.Context().Value(tapKey{}).(*tap); ok {
+		t.call.Break = broke
+	}
+	http.Error(w, "phasetree: the engine at "+p.settings.Upstream.String()+" "+what, http.StatusBadGateway)
+}
+
+// buffers saves each request the allocation of a copy buffer.
+type buffers struct{ pool sync.Pool }
+
+type buffer = [32 << 10]byte
+
+func (b *buffers) Get() []byte {
+	if kept, ok := b.pool.Get().(*buffer); ok {
+		return kept[:]
+	}
+	return new(buffer)[:]
+}
+
+func (b *buffers) Put(p []byte) { b.pool.Put((*buffer)(p)) }

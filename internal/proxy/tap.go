@@ -1,0 +1,129 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/collector/pdata/pcommon"
+
+	"github.com/phasetree/phasetree/internal/engines"
+	"github.com/phasetree/phasetree/internal/jsonpick"
+	"github.com/phasetree/phasetree/internal/phase"
+	"github.com/phasetree/phasetree/internal/reply"
+)
+
+type tapKey struct{}
+
+// tap watches one call. It stands in for the reply's body.
+type tap struct {
+	io.ReadCloser
+	call   Call
+	now    func() time.Time
+	start  time.Time
+	reader *reply.Reader
+	// drained is set once the reply has been read to its end, good or bad.
+	drained bool
+
+	// The transport sends the request from a goroutine that can outlive the handler.
+	mu      sync.Mutex
+	scanner *jsonpick.Scanner[asked]
+	asked   asked
+}
+
+// asked is what is learned from a request's body.
+type asked struct {
+	model     string
+	selective bool
+	uploaded  pcommon.Timestamp
+}
+
+func newTap(now func() time.Time, body *upload) *tap {
+	t := &tap{now: now, start: now()}
+	t.call.Start = pcommon.NewTimestampFromTime(t.start)
+	t.scanner = jsonpick.NewScanner(requestFields, &t.asked)
+	body.tap = t
+	return t
+}
+
+// stamp is the time by the monotonic clock, so that a step of the wall clock bends no phase.
+func (t *tap) stamp() pcommon.Timestamp { return phase.After(t.call.Start, t.now().Sub(t.start)) }
+
+func (t *tap) sent(p []byte, last bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.scanner.Scan(p)
+	if last {
+		t.asked.uploaded = t.stamp()
+	}
+}
+
+func (t *tap) listen(response *http.Response) {
+	t.call.Status = response.StatusCode
+	t.call.Engine = engines.ByServerHeader(response.Header)
+	t.reader = reply.NewReader(replyFields, response.Header)
+	t.ReadCloser, response.Body = response.Body, t
+}
+
+func (t *tap) Read(p []byte) (int, error) {
+	n, err := t.ReadCloser.Read(p)
+	if n > 0 {
+		t.reader.Feed(p[:n], t.stamp())
+	}
+	if err != nil {
+		t.drained = true
+		if err != io.EOF {
+			t.call.Break = reply.EngineLeft
+		}
+	}
+	return n, err
+}
+
+func (t *tap) finish(ctx context.Context) *Call {
+	// A copy, so that a call that waits in a queue holds on to no connection.
+	call := t.call
+	call.End = t.stamp()
+	t.mu.Lock()
+	call.RequestedModel, call.Selective, call.Uploaded = t.asked.model, t.asked.selective, t.asked.uploaded
+	t.mu.Unlock()
+	if t.reader != nil {
+		call.Body = t.reader.Body()
+	}
+	if call.Engine == nil {
+		call.Engine = engines.ByName(call.Body.Engine)
+	}
+	switch {
+	case t.drained && call.Break == reply.Unbroken:
+	case errors.Is(context.Cause(ctx), ErrShutDown):
+		call.Break = reply.ShutDown
+	case ctx.Err() != nil, call.Break == reply.Unbroken:
+		// With no fault on the engine's side, it was the write that failed.
+		call.Break = reply.ClientLeft
+	}
+	return &call
+}
+
+// upload stands in for a request's body.
+type upload struct {
+	io.ReadCloser
+	tap *tap // nil if the request is not watched
+	// ended answers the transport's last look for more bytes. net/http closes the
+	// real body when the reply starts, and a read that lost that race would tear
+	// down the connection to the engine in mid-stream.
+	ended bool
+}
+
+func (u *upload) Read(p []byte) (int, error) {
+	if u.ended {
+		return 0, io.EOF
+	}
+	n, err := u.ReadCloser.Read(p)
+	u.ended = err == io.EOF
+	if u.tap != nil {
+		u.tap.sent(p[:n], u.ended)
+	}
+	return n, err
+}
