@@ -5,6 +5,9 @@ dist:
   version: 0.1.0-dev
   output_path: ./cmd/otelcol-phasetree
 receivers:
+  - gomod: github.com/phasetree/phasetree v0.0.0
+    import: github.com/phasetree/phasetree/receiver/inferenceproxyreceiver
+    name: inferenceproxyreceiver
   - gomod: go.opentelemetry.io/collector/receiver/otlpreceiver v0.165.0
   - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/receiver/filelogreceiver v0.165.0
   - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/receiver/kafkareceiver v0.165.0
