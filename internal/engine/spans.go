@@ -81,6 +81,19 @@ func IntervalOf(span ptrace.Span) phase.Interval {
 	return phase.Interval{Start: span.StartTimestamp(), End: span.EndTimestamp()}
 }
 
+// KeepIfFailed is Note's answer for a Detail span whose parent is being
+// dropped. One that shows an error stays, as a root, so that it is no orphan.
+func KeepIfFailed(span ptrace.Span, options Options) bool {
+	if !options.DropDetail || !Failed(span) {
+		return false
+	}
+	span.SetParentSpanID(pcommon.SpanID{})
+	return true
+}
+
+// Failed reports whether a span has the error status.
+func Failed(span ptrace.Span) bool { return span.Status().Code() == ptrace.StatusCodeError }
+
 // Memory is what readers keep from one batch to the next. Its two budgets keep
 // finished requests from pushing out one that is still running.
 type Memory struct {
@@ -91,6 +104,11 @@ type Memory struct {
 	Recent *recall.Budget
 	// Settled holds the outcome of each request that was pending.
 	Settled *recall.Table[Key, phase.Request]
+}
+
+// NewMemory makes a memory from its two budgets.
+func NewMemory(working, recent *recall.Budget) *Memory {
+	return &Memory{Working: working, Recent: recent, Settled: recall.NewTable[Key, phase.Request](recent, "")}
 }
 
 // IsSettled reports whether a request, during which something happened at the

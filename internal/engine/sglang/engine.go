@@ -10,5 +10,6 @@ const Name = "sglang"
 var Engine = engine.Engine{
 	Name:    Name,
 	Title:   "SGLang",
+	Spans:   newReader,
 	Metrics: &metrics,
 }

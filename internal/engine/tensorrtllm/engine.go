@@ -10,5 +10,6 @@ const Name = "tensorrt_llm"
 var Engine = engine.Engine{
 	Name:    Name,
 	Title:   "TensorRT-LLM",
+	Spans:   newReader,
 	Metrics: &metrics,
 }

@@ -10,5 +10,6 @@ const Name = "tgi"
 var Engine = engine.Engine{
 	Name:    Name,
 	Title:   "TGI",
+	Spans:   newReader,
 	Metrics: &metrics,
 }

@@ -10,5 +10,6 @@ const Name = "triton"
 var Engine = engine.Engine{
 	Name:    Name,
 	Title:   "Triton",
+	Spans:   newReader,
 	Metrics: &metrics,
 }

@@ -10,5 +10,6 @@ const Name = "vllm"
 var Engine = engine.Engine{
 	Name:    Name,
 	Title:   "vLLM",
+	Spans:   newReader,
 	Metrics: &metrics,
 }

@@ -1,0 +1,148 @@
+package tensorrtllm
+
+import (
+	"strconv"
+	"strings"
+
+	"go.opentelemetry.io/collector/pdata/pcommon"
+	"go.opentelemetry.io/collector/pdata/ptrace"
+
+	"github.com/phasetree/phasetree/internal/attr"
+	"github.com/phasetree/phasetree/internal/engine"
+	"github.com/phasetree/phasetree/internal/phase"
+)
+
+type reader struct{}
+
+func newReader(*engine.Memory, engine.Options) engine.SpanReader { return reader{} }
+
+// Classify also knows the request span by its numeric id, in case a relay lost the scope.
+func (reader) Classify(scope string, span ptrace.Span) engine.Class {
+	switch ours := scope == "trt.llm"; {
+	case span.Name() != "llm_request":
+		if ours {
+			return engine.Part
+		}
+	case ours:
+		return engine.Request
+	default:
+		id, hasID := span.Attributes().Get(attr.EngineRequestID)
+		if _, timed := span.Attributes().Get(attr.LatencyE2E); timed && hasID && id.Type() == pcommon.ValueTypeInt {
+			return engine.Request
+		}
+	}
+	return engine.Foreign
+}
+
+func (reader) Read(_ string, span ptrace.Span, r *phase.Request) engine.Pending {
+	// All three run from the span's start.
+	var scheduled, first, last engine.Stated
+	var finish string
+	var maxTokens int64
+	for key, value := range span.Attributes().All() {
+		switch key {
+		case attr.LatencyQueue:
+			scheduled = seconds(value).Within(r.Duration())
+		case attr.LatencyTTFT:
+			first = seconds(value).Within(r.Duration())
+		case attr.LatencyE2E:
+			last = seconds(value).Within(r.Duration())
+		case attr.PromptTokens:
+			r.InputTokens = engine.Count(value)
+		case attr.CompletionTokens:
+			r.OutputTokens = engine.Count(value)
+		case attr.MaxTokens:
+			maxTokens = value.Int()
+		case attr.FinishReasons:
+			finish = value.Str()
+		case attr.EngineRequestID:
+			if r.ID = engine.Text(value); value.Type() == pcommon.ValueTypeInt {
+				r.ID = strconv.FormatInt(value.Int(), 10)
+			}
+		}
+	}
+	if last.OK {
+		first, scheduled = first.Within(last.Value), scheduled.Within(last.Value)
+	}
+	if first.OK {
+		scheduled = scheduled.Within(first.Value)
+	}
+
+	// A context worker stops after one token although more were asked for.
+	oneToken := r.OutputTokens == phase.CountOf(1)
+	if oneToken && (strings.Contains(finish, `"not_finished"`) || maxTokens > 1 && strings.Contains(finish, `"length"`)) && r.Role == "" {
+		r.Role = phase.RolePrefill
+	}
+	// A context worker may time its sending too, but that comes after its prefill.
+	transfer := transferOf(span)
+	received := scheduled.OK && phase.Between(phase.After(r.Start, scheduled.Value), transfer.End) <= phase.Jitter
+	if transfer.Start != 0 && transfer.End != 0 && r.Role != phase.RolePrefill && (received || !oneToken) {
+		r.Role = phase.RoleDecode
+		addGeneration(r, transfer, scheduled, first, last)
+	} else {
+		addUnified(r, scheduled, first, last)
+	}
+
+	// The last phase is the one that it ended in only if it reaches the last token.
+	if p := r.Last(); p != nil && last.OK && phase.Between(p.End, phase.After(r.Start, last.Value)) <= phase.Jitter {
+		if strings.Contains(finish, `"cancelled"`) {
+			p.Ending = phase.Aborted
+		} else if strings.Contains(finish, `"timeout"`) {
+			p.Ending, r.Cause = phase.Failed, "timeout"
+		}
+	}
+	return nil
+}
+
+func addUnified(r *phase.Request, scheduled, first, last engine.Stated) {
+	engine.AddBetween(r, phase.Queue, phase.Derived, engine.AtStart, scheduled)
+	if scheduled.Absent() {
+		engine.AddBetween(r, phase.Prefill, phase.Estimated, engine.AtStart, first)
+	} else {
+		engine.AddBetween(r, phase.Prefill, phase.Derived, scheduled, first)
+	}
+	engine.AddBetween(r, phase.Decode, phase.Derived, first, last)
+}
+
+// addGeneration splits the queue time around the transfer that it holds.
+func addGeneration(r *phase.Request, transfer phase.Interval, scheduled, first, last engine.Stated) {
+	latest := r.End
+	if scheduled.OK {
+		latest = phase.After(r.Start, scheduled.Value)
+	}
+	switch {
+	case transfer.End < transfer.Start || phase.Between(transfer.Start, r.Start) > phase.Jitter || phase.Between(latest, transfer.End) > phase.Jitter:
+		r.Skip(phase.Invalid)
+		engine.AddBetween(r, phase.DecodeQueue, phase.Estimated, engine.AtStart, scheduled)
+	default:
+		r.Add(phase.DecodeQueue, phase.Derived, r.Start, transfer.Start)
+		r.Add(phase.KVTransfer, phase.Measured, transfer.Start, transfer.End)
+		engine.AddBetween(r, phase.DecodeQueue, phase.Derived, engine.Stated{Value: phase.Between(r.Start, transfer.End), OK: true}, scheduled)
+	}
+	if !scheduled.OK {
+		scheduled = first
+	}
+	engine.AddBetween(r, phase.Decode, phase.Derived, scheduled, last)
+}
+
+// transferOf reads the events. The attribute is no use: it is a plain
+// subtraction, hugely negative while a transfer is under way.
+func transferOf(span ptrace.Span) (transfer phase.Interval) {
+	for _, event := range span.Events().All() {
+		switch event.Name() {
+		case "kv_cache_transfer_start":
+			transfer.Start = event.Timestamp()
+		case "kv_cache_transfer_end":
+			transfer.End = event.Timestamp()
+		}
+	}
+	return transfer
+}
+
+// seconds knows that -1 stands for a missing value.
+func seconds(v pcommon.Value) engine.Stated {
+	if v.Int() == -1 || v.Double() == -1 {
+		return engine.Stated{}
+	}
+	return engine.Seconds(v)
+}

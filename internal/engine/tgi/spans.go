@@ -1,0 +1,117 @@
+package tgi
+
+import (
+	"slices"
+	"strings"
+
+	"go.opentelemetry.io/collector/pdata/pcommon"
+	"go.opentelemetry.io/collector/pdata/ptrace"
+
+	"github.com/phasetree/phasetree/internal/engine"
+	"github.com/phasetree/phasetree/internal/phase"
+	"github.com/phasetree/phasetree/internal/recall"
+)
+
+const (
+	keyNamespace = "code.namespace"
+	router       = "text_generation_router"
+	// maxLinks is well above the prompts of one request.
+	maxLinks = 128
+)
+
+// link is a span on the way from the handler down to a schedule span.
+type link struct {
+	phase.Interval
+	id               pcommon.SpanID
+	schedule, failed bool
+}
+
+type reader struct {
+	options   engine.Options
+	links     *recall.Table[engine.Key, []link]   // by parent
+	sequences *recall.Table[engine.Key, sequence] // by schedule span
+	unplaced  *recall.Table[engine.Key, step]     // by infer span, until that arrives
+	placed    *recall.Table[engine.Key, step]     // by infer span, for a token that comes after it
+}
+
+func newReader(memory *engine.Memory, options engine.Options) engine.SpanReader {
+	return &reader{
+		options:   options,
+		links:     recall.NewTable[engine.Key, []link](memory.Working, Name),
+		sequences: recall.NewTable[engine.Key, sequence](memory.Working, Name),
+		unplaced:  recall.NewTable[engine.Key, step](memory.Working, Name),
+		placed:    recall.NewTable[engine.Key, step](memory.Recent, Name),
+	}
+}
+
+// Classify goes by the Rust module, since the scope is generic and names repeat.
+func (*reader) Classify(scope string, span ptrace.Span) engine.Class {
+	module, ok := strings.CutPrefix(engine.TextOf(span.Attributes(), keyNamespace), router)
+	if !ok {
+		return classifyShard(scope, span.Name())
+	}
+	switch span.Name() {
+	case "infer", "send_generation", "send_error", "waiting",
+		"batch", "prefill", "decode", "filter_send_generations", "filter_batch", "send_errors", "clear_cache":
+		return engine.Detail
+	case "generate", "generate_stream", "chat_completions", "completions":
+		if module == "::server" {
+			return engine.Request
+		}
+	}
+	return engine.Part
+}
+
+func classifyShard(scope, name string) engine.Class {
+	method, isCall := strings.CutPrefix(name, "/generate.v3.TextGenerationService/")
+	switch {
+	case isCall && !slices.Contains([]string{"Prefill", "Decode", "FilterBatch", "ClearCache"}, method):
+		return engine.Part
+	case isCall || strings.HasPrefix(scope, "text_generation_server"):
+		return engine.Detail
+	default:
+		return engine.Foreign
+	}
+}
+
+func (rd *reader) Note(span ptrace.Span) bool {
+	switch name := span.Name(); name {
+	case "send_generation":
+		if !engine.Failed(span) {
+			rd.noteToken(span, step{first: span.StartTimestamp(), last: span.StartTimestamp()})
+			return false
+		}
+		return rd.noteToken(span, step{first: span.StartTimestamp(), last: span.StartTimestamp(), failed: true})
+	case "send_error":
+		return rd.noteToken(span, step{failed: true})
+	case "infer":
+		return rd.noteStep(span) || engine.Failed(span)
+	case "waiting":
+		return engine.Failed(span)
+	case "queued":
+		rd.sequences.Edit(engine.ParentKey(span)).queued = engine.IntervalOf(span)
+	case "schedule", "generate_stream", "generate", "async_stream", "generate_best_of":
+		links := rd.links.Edit(engine.ParentKey(span))
+		if len(*links) < maxLinks && !slices.ContainsFunc(*links, func(l link) bool { return l.id == span.SpanID() }) {
+			*links = append(*links, link{engine.IntervalOf(span), span.SpanID(), name == "schedule", engine.Failed(span)})
+		}
+	default:
+		if engine.Failed(span) && rd.Classify("", span) != engine.Part {
+			return engine.KeepIfFailed(span, rd.options)
+		}
+	}
+	return false
+}
+
+// Redact removes generated text, prompts and stop strings.
+func (*reader) Redact(span ptrace.Span) {
+	span.Attributes().Remove("generation")
+	span.Attributes().Remove("parameters")
+	span.Events().RemoveIf(func(event ptrace.SpanEvent) bool {
+		if level := engine.TextOf(event.Attributes(), "level"); level == "DEBUG" || level == "TRACE" {
+			return true
+		}
+		label, _, _ := strings.Cut(event.Name(), ": ")
+		return label == "Input" || label == "Output" || label == "Token"
+	})
+}

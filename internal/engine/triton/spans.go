@@ -1,0 +1,130 @@
+package triton
+
+import (
+	"slices"
+
+	"go.opentelemetry.io/collector/pdata/pcommon"
+	"go.opentelemetry.io/collector/pdata/ptrace"
+
+	"github.com/phasetree/phasetree/internal/engine"
+	"github.com/phasetree/phasetree/internal/phase"
+	"github.com/phasetree/phasetree/internal/recall"
+)
+
+const (
+	keyModel = "triton.model_name"
+	// maxCalls is the most models that one model or request is seen to call.
+	maxCalls = 32
+)
+
+// node is what lies directly below a request or model span.
+type node struct {
+	compute phase.Interval
+	// calls holds the earliest call of each model, since a streamed pipeline
+	// calls its last step once per response.
+	calls []call
+}
+
+// call is a model span.
+type call struct {
+	id               pcommon.SpanID
+	model, requestID string
+	queued, released pcommon.Timestamp // released is 0 if the queue refused it
+}
+
+type reader struct {
+	nodes *recall.Table[engine.Key, node]
+	llms  []string
+}
+
+func newReader(memory *engine.Memory, options engine.Options) engine.SpanReader {
+	return &reader{nodes: recall.NewTable[engine.Key, node](memory.Working, Name), llms: options.TritonModels}
+}
+
+// Classify tests for a model first, since one may have any name. The events
+// serve where a relay lost the scope.
+func (*reader) Classify(scope string, span ptrace.Span) engine.Class {
+	ours := scope == "triton-server"
+	if !ours && span.Events().Len() == 0 {
+		return engine.Foreign
+	}
+	if _, ok := span.Attributes().Get(keyModel); ok {
+		return engine.Part
+	}
+	switch first := firstEvent(span); {
+	case span.Name() == "InferRequest" && (ours || first == "HTTP_RECV_START" || first == "GRPC_WAITREAD_START"):
+		return engine.Request
+	case ours || first == "COMPUTE_START":
+		return engine.Part
+	default:
+		return engine.Foreign
+	}
+}
+
+func firstEvent(span ptrace.Span) string {
+	if span.Events().Len() == 0 {
+		return ""
+	}
+	return span.Events().At(0).Name()
+}
+
+func (rd *reader) Note(span ptrace.Span) bool {
+	if model, ok := span.Attributes().Get(keyModel); ok {
+		rd.noteCall(span, engine.Text(model))
+	} else if span.Name() == "compute" {
+		rd.nodes.Edit(engine.ParentKey(span)).compute = engine.IntervalOf(span)
+	}
+	return false
+}
+
+func (rd *reader) noteCall(span ptrace.Span, model string) {
+	c := call{id: span.SpanID(), model: model, requestID: engine.TextOf(span.Attributes(), "triton.request_id")}
+	for _, event := range span.Events().All() {
+		switch event.Name() {
+		case "QUEUE_START":
+			c.queued = event.Timestamp()
+		case "REQUEST_END":
+			c.released = event.Timestamp()
+		}
+	}
+
+	key := engine.ParentKey(span)
+	parent := rd.nodes.Edit(key)
+	switch i := slices.IndexFunc(parent.calls, func(other call) bool { return other.model == model }); {
+	case i < 0 && len(parent.calls) < maxCalls:
+		parent.calls = append(parent.calls, c)
+		return
+	case i >= 0 && parent.calls[i].id == c.id:
+		return
+	case i >= 0 && c.queued < parent.calls[i].queued:
+		c, parent.calls[i] = parent.calls[i], c
+	}
+	rd.nodes.Delete(key.With(c.id))
+}
+
+func (rd *reader) Read(_ string, span ptrace.Span, _ *phase.Request) engine.Pending {
+	p := &request{reader: rd, key: engine.KeyOf(span)}
+	var httpSends, grpcSends int
+	var lastResponse, lastGRPCSend pcommon.Timestamp
+	for _, event := range span.Events().All() {
+		switch event.Name() {
+		case "INFER_RESPONSE_COMPLETE":
+			if p.firstResponse == 0 {
+				p.firstResponse = event.Timestamp()
+			}
+			lastResponse = event.Timestamp()
+		case "HTTP_SEND_START":
+			httpSends++ // Chunked replies date these at the host's boot.
+		case "GRPC_SEND_START":
+			grpcSends++
+			lastGRPCSend = event.Timestamp()
+		}
+	}
+	switch {
+	case httpSends >= 2:
+		p.streamedUntil, p.decodeTiming = lastResponse, phase.Measured
+	case grpcSends >= 3: // Two can be one answer and an empty final message.
+		p.streamedUntil, p.decodeTiming = lastGRPCSend, phase.Derived
+	}
+	return p
+}
