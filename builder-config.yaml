@@ -6,6 +6,9 @@ dist:
   output_path: ./cmd/otelcol-phasetree
 receivers:
   - gomod: github.com/phasetree/phasetree v0.0.0
+    import: github.com/phasetree/phasetree/receiver/inferencereceiver
+    name: inferencereceiver
+  - gomod: github.com/phasetree/phasetree v0.0.0
     import: github.com/phasetree/phasetree/receiver/inferenceproxyreceiver
     name: inferenceproxyreceiver
   - gomod: go.opentelemetry.io/collector/receiver/otlpreceiver v0.165.0

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"slices"
+
 	"github.com/phasetree/phasetree/internal/metric"
 	"github.com/phasetree/phasetree/internal/phase"
 )
@@ -106,4 +108,9 @@ func Where(name, label, value string) []Source {
 // PhaseRule is the rule for a phase's histogram.
 func PhaseRule(kind phase.Kind, name string) Rule {
 	return Rule{Metric: metric.EnginePhaseDuration, Phase: kind.String(), From: From(name)}
+}
+
+// Hosts reports whether other engines run inside this one.
+func (m *Metrics) Hosts() bool {
+	return m != nil && slices.ContainsFunc(m.Dialects, func(d Dialect) bool { return d.Hosts })
 }

@@ -150,7 +150,7 @@ func (p *Page) appendHistograms(to pmetric.HistogramDataPointSlice, series []*Se
 		point := to.AppendEmpty()
 		point.ExplicitBounds().FromRaw(s.Bounds)
 		if !begin(p, point, s, now) {
-			point.BucketCounts().FromRaw(make([]uint64, len(s.Bounds)+1))
+			SetStale(point)
 			continue
 		}
 		SetBuckets(point, func(i int) float64 { return p.Values[s.Buckets[i]] }, p.Values[s.Value])
@@ -158,6 +158,14 @@ func (p *Page) appendHistograms(to pmetric.HistogramDataPointSlice, series []*Se
 			point.SetSum(p.Values[s.Sum])
 		}
 	}
+}
+
+// SetStale ends the series of a point that has its bounds. Remote write ends a
+// bucket's or the sum's series only if the point has one.
+func SetStale(point pmetric.HistogramDataPoint) {
+	point.SetFlags(Stale)
+	point.BucketCounts().FromRaw(make([]uint64, point.ExplicitBounds().Len()+1))
+	point.SetSum(0)
 }
 
 // SetBuckets sets the counts of a point that has its bounds, from the number

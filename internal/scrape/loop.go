@@ -1,0 +1,189 @@
+package scrape
+
+import (
+	"context"
+	"net/netip"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+	"go.opentelemetry.io/collector/pdata/pcommon"
+	"go.uber.org/zap"
+
+	"github.com/phasetree/phasetree/internal/join"
+	"github.com/phasetree/phasetree/internal/mapping"
+	"github.com/phasetree/phasetree/internal/page"
+	"github.com/phasetree/phasetree/internal/target"
+)
+
+const (
+	// glanceEvery is after how many intervals a replica looks again at a target that another scrapes.
+	glanceEvery = 10
+	// knocksPerInterval is how often a closed port is tried, so that a server's
+	// model is known by the time that its first spans come.
+	knocksPerInterval = 5
+	// slotsPerInterval is over how many instants the scrapes are spread. Targets
+	// that share one also share the cost of waking the process.
+	slotsPerInterval = 50
+	resolveEvery     = time.Minute
+)
+
+// loop is the life of one target.
+type loop struct {
+	pool    *Pool
+	target  target.Target
+	owned   bool
+	cancel  context.CancelFunc
+	done    chan struct{}
+	removed bool // guarded by the pool's lock
+
+	reader     *Reader
+	batcher    Batcher
+	reason     Reason // of the last read; empty if it worked
+	warned     bool
+	addresses  []netip.Addr
+	resolvedAt time.Time
+	published  *mapping.Plan
+}
+
+func (l *loop) run(ctx context.Context, delay time.Duration) {
+	l.reader = NewReader(l.pool.Client, l.target)
+	l.batcher = Batcher{Target: l.target, Native: l.pool.Native}
+	l.publish(ctx)
+	timer := time.NewTimer(delay)
+	defer timer.Stop()
+	var due time.Time
+	for {
+		select {
+		case <-ctx.Done():
+			l.leave()
+			return
+		case <-timer.C:
+		}
+		began := time.Now()
+		scheduled := !began.Before(due)
+		l.scrape(ctx, began, scheduled)
+		if scheduled || l.reason == "" {
+			due = l.next(began)
+		}
+		wait := time.Until(due)
+		if l.reason == Refused && l.pool.Servers != nil {
+			wait = min(wait, l.pool.Interval/knocksPerInterval)
+		}
+		timer.Reset(wait)
+	}
+}
+
+// next is the target's first slot that is at least half an interval away. The
+// slots follow the wall clock, so they stay put when the collector restarts.
+func (l *loop) next(after time.Time) time.Time {
+	interval := l.pool.Interval
+	if !l.owned && l.reason == "" && len(l.reader.Page.Families) > 0 {
+		interval *= glanceEvery
+	}
+	offset := interval / slotsPerInterval * time.Duration(xxhash.Sum64String(l.target.ID())%slotsPerInterval)
+	slot := after.Add(interval*3/2 - offset).Truncate(interval).Add(offset)
+	return after.Add(slot.Sub(after)) // keeps the monotonic clock
+}
+
+func (l *loop) scrape(ctx context.Context, began time.Time, scheduled bool) {
+	timed, cancel := context.WithTimeout(ctx, l.pool.Timeout)
+	failure := l.reader.Read(timed)
+	cancel()
+	if ctx.Err() != nil {
+		return
+	}
+	l.note(failure)
+	l.publish(ctx)
+	if !l.owned || failure != nil && !scheduled {
+		return
+	}
+	var read *page.Page
+	if failure == nil {
+		read = &l.reader.Page
+	} else {
+		l.pool.Failed(failure.Reason)
+	}
+	if l.pool.Consume != nil {
+		l.pool.Consume(l.pool.life, l.batcher.Batch(l.reader.Plan, read, pcommon.NewTimestampFromTime(began)))
+	}
+}
+
+// note logs what has changed.
+func (l *loop) note(failure *Failure) {
+	was, plan := l.reason, l.reader.Plan
+	if l.reason = ""; failure != nil {
+		l.reason = failure.Reason
+	}
+	if (l.reason == Refused) != (was == Refused) {
+		l.published = nil
+	}
+	if !l.owned {
+		return
+	}
+	switch {
+	case l.reason == was:
+	case failure != nil:
+		l.logger().Warn("Cannot scrape the target", zap.String("cause", failure.Err.Error()), zap.String("remedy", failure.Remedy()))
+	default:
+		l.logger().Info("The target answers again")
+	}
+	if failure != nil || l.warned || len(l.reader.Page.Families) == 0 {
+		return
+	}
+	switch {
+	case plan.Recognized == nil:
+		l.warned = true
+		l.logger().Warn("The target's page is not that of a known engine, so it gives only up and its native series",
+			zap.String("remedy", "check the endpoint's port and path, and that the engine's metrics are on"))
+	case plan.Engine != plan.Recognized && !plan.Engine.Metrics.Hosts():
+		l.warned = true
+		l.logger().Warn("The target's page is not that of the engine that was declared for it",
+			zap.String("declared", plan.Engine.Name), zap.String("recognized", plan.Recognized.Name),
+			zap.String("remedy", "correct the target's engine, or leave it out"))
+	}
+}
+
+func (l *loop) logger() *zap.Logger {
+	return l.pool.Logger.With(zap.String("target", l.target.ID()), zap.String("url", l.reader.URL().Redacted()))
+}
+
+// publish tells the join what is known of the server, if that has changed.
+func (l *loop) publish(ctx context.Context) {
+	if l.pool.Servers == nil {
+		return
+	}
+	if time.Since(l.resolvedAt) >= resolveEvery {
+		timed, cancel := context.WithTimeout(ctx, l.pool.Timeout)
+		// A name that does not resolve keeps its addresses; the scrape reports it.
+		if addresses, err := join.Addresses(timed, &l.target); err == nil {
+			l.addresses, l.resolvedAt, l.published = addresses, time.Now(), nil
+		}
+		cancel()
+	}
+	plan := l.reader.Plan
+	if plan == l.published {
+		return
+	}
+	l.published = plan
+	server := &join.Server{
+		Target: l.target, Addresses: l.addresses,
+		Engine: plan.Engine, Recognized: plan.Recognized, Hosts: plan.Hosts, Model: plan.Model, Role: plan.Role,
+	}
+	if l.reason == Refused && l.target.Pod.UID == "" {
+		// The next server on this port may well serve something else.
+		server.Model, server.Role = l.target.Model, l.target.Role
+	}
+	l.pool.Servers.Put(server)
+}
+
+func (l *loop) leave() {
+	if l.pool.life.Err() != nil {
+		return
+	}
+	if l.pool.Servers != nil {
+		l.pool.Servers.Remove(l.target.ID())
+	}
+	if batch := l.batcher.End(pcommon.NewTimestampFromTime(time.Now())); batch.MetricCount() > 0 {
+		l.pool.Consume(l.pool.life, batch)
+	}
+}

@@ -1,0 +1,48 @@
+type: inference
+display_name: Inference Receiver
+
+status:
+  class: receiver
+  stability:
+    alpha: [traces, metrics, logs]
+  disable_codecov_badge: true
+
+tests:
+  config:
+    otlp: {protocols: {grpc: {endpoint: "localhost:0"}, http: {endpoint: "localhost:0"}}}
+
+attributes:
+  engine:
+    description: The engine that made the spans.
+    type: string
+  reason:
+    description: Why the page could not be read.
+    type: string
+    enum: [refused, unreachable, timeout, certificate, unauthorized, no_page, server_error, malformed, cut_off, too_large]
+  result:
+    description: Whether one target fitted, none or several.
+    type: string
+    enum: [joined, unknown_sender, ambiguous]
+
+telemetry:
+  metrics:
+    inference_failed_scrapes:
+      enabled: true
+      stability: alpha
+      description: Scrapes that gave up 0.
+      unit: "{scrape}"
+      attributes: [reason]
+      sum: {value_type: int, monotonic: true}
+    inference_joins:
+      enabled: true
+      stability: alpha
+      description: Resources with an engine's spans that were looked up among the targets.
+      unit: "{resource}"
+      attributes: [engine, result]
+      sum: {value_type: int, monotonic: true}
+    inference_targets:
+      enabled: true
+      stability: alpha
+      description: Targets that this replica scrapes.
+      unit: "{target}"
+      gauge: {value_type: int, async: true}

@@ -1,0 +1,109 @@
+package inferencereceiver
+
+import (
+	"context"
+	"net"
+	"net/netip"
+
+	"go.opentelemetry.io/collector/client"
+	"go.opentelemetry.io/collector/component"
+	"go.opentelemetry.io/collector/consumer"
+	"go.opentelemetry.io/collector/pdata/ptrace"
+	"go.opentelemetry.io/collector/receiver/otlpreceiver"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+
+	"github.com/phasetree/phasetree/internal/engine"
+	"github.com/phasetree/phasetree/internal/engines"
+	"github.com/phasetree/phasetree/internal/join"
+)
+
+func defaultOTLP() otlpreceiver.Config {
+	return *otlpreceiver.NewFactory().CreateDefaultConfig().(*otlpreceiver.Config)
+}
+
+// otlpConfig is nil if no port is to be opened.
+func (r *inferenceReceiver) otlpConfig() *otlpreceiver.Config {
+	if r.cfg.OTLP.HasValue() {
+		return r.cfg.OTLP.Get()
+	}
+	if r.traces == nil && r.logs == nil {
+		return nil
+	}
+	cfg := defaultOTLP()
+	cfg.Protocols.GRPC.GetOrInsertDefault()
+	cfg.Protocols.HTTP.GetOrInsertDefault()
+	return &cfg
+}
+
+// startOTLP runs the stock receiver, which is one component for all signals.
+func (r *inferenceReceiver) startOTLP(ctx context.Context, host component.Host) error {
+	cfg := r.otlpConfig()
+	if cfg == nil {
+		return nil
+	}
+	factory, settings := otlpreceiver.NewFactory(), r.settings
+	settings.ID = component.NewIDWithName(factory.Type(), r.settings.ID.String())
+	var err error
+	if r.traces != nil {
+		if r.otlp, err = factory.CreateTraces(ctx, settings, cfg, r.joining()); err != nil {
+			return err
+		}
+	}
+	if r.metrics != nil {
+		if r.otlp, err = factory.CreateMetrics(ctx, settings, cfg, r.metrics); err != nil {
+			return err
+		}
+	}
+	if r.logs != nil {
+		if r.otlp, err = factory.CreateLogs(ctx, settings, cfg, r.logs); err != nil {
+			return err
+		}
+	}
+	return r.otlp.Start(ctx, host)
+}
+
+// joiner stamps spans on their way to the next consumer.
+type joiner struct {
+	consumer.Traces
+	servers *join.Index
+	engines join.Recognizer
+	joins   metric.Int64Counter
+	// counted holds each set of attributes ready, since making one allocates.
+	counted map[joinKey]metric.AddOption
+}
+
+type joinKey struct {
+	engine *engine.Engine
+	result join.Result
+}
+
+func (r *inferenceReceiver) joining() consumer.Traces {
+	j := &joiner{r.traces, r.servers, engines.NewRecognizer(), r.telemetry.InferenceJoins, map[joinKey]metric.AddOption{}}
+	for _, e := range engines.All {
+		for _, result := range [...]join.Result{join.Joined, join.Unknown, join.Ambiguous} {
+			j.counted[joinKey{e, result}] = metric.WithAttributes(attribute.String("engine", e.Name), attribute.String("result", string(result)))
+		}
+	}
+	return j
+}
+
+func (j *joiner) ConsumeTraces(ctx context.Context, batch ptrace.Traces) error {
+	j.servers.Stamp(batch, sender(ctx), j.engines, func(e *engine.Engine, result join.Result) {
+		j.joins.Add(ctx, 1, j.counted[joinKey{e, result}])
+	})
+	return j.Traces.ConsumeTraces(ctx, batch)
+}
+
+// sender is invalid for a Unix socket.
+func sender(ctx context.Context) netip.Addr {
+	var ip net.IP
+	switch address := client.FromContext(ctx).Addr.(type) {
+	case *net.IPAddr: // HTTP
+		ip = address.IP
+	case *net.TCPAddr: // gRPC
+		ip = address.IP
+	}
+	address, _ := netip.AddrFromSlice(ip)
+	return address
+}

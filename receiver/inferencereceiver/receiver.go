@@ -1,0 +1,158 @@
+package inferencereceiver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"go.opentelemetry.io/collector/component"
+	"go.opentelemetry.io/collector/consumer"
+	"go.opentelemetry.io/collector/pdata/pmetric"
+	"go.opentelemetry.io/collector/receiver"
+	"go.opentelemetry.io/collector/receiver/receiverhelper"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	"go.uber.org/zap"
+
+	"github.com/phasetree/phasetree/internal/join"
+	"github.com/phasetree/phasetree/internal/pods"
+	"github.com/phasetree/phasetree/internal/scrape"
+	"github.com/phasetree/phasetree/receiver/inferencereceiver/internal/metadata"
+)
+
+// inferenceReceiver is started and shut down once for each signal; the first call does the work.
+type inferenceReceiver struct {
+	cfg      *Config
+	settings receiver.Settings
+	release  func()
+	// Each is nil unless the receiver is in a pipeline of that signal.
+	traces  consumer.Traces
+	metrics consumer.Metrics
+	logs    consumer.Logs
+
+	started, stopped sync.Once
+	telemetry        *metadata.TelemetryBuilder
+	report           *receiverhelper.ObsReport
+	refused          atomic.Bool
+	servers          *join.Index
+	pool             *scrape.Pool
+	stopWatching     func()
+	otlp             component.Component
+}
+
+func (r *inferenceReceiver) Start(ctx context.Context, host component.Host) (err error) {
+	r.started.Do(func() {
+		if err = r.start(ctx, host); err != nil {
+			err = errors.Join(err, r.Shutdown(ctx))
+		}
+	})
+	return err
+}
+
+func (r *inferenceReceiver) start(ctx context.Context, host component.Host) (err error) {
+	if r.telemetry, err = metadata.NewTelemetryBuilder(r.settings.TelemetrySettings); err != nil {
+		return err
+	}
+	if r.traces != nil {
+		r.servers = join.NewIndex()
+	}
+	if r.traces != nil || r.metrics != nil {
+		if err := r.startScraping(ctx, host); err != nil {
+			return err
+		}
+	}
+	return r.startOTLP(ctx, host)
+}
+
+func (r *inferenceReceiver) startScraping(ctx context.Context, host component.Host) error {
+	// Without providers the client records no metrics of its own. They would
+	// have series for each pod that ever was.
+	client, err := r.cfg.Scrape.ToClient(ctx, host.GetExtensions(), component.TelemetrySettings{Logger: r.settings.Logger})
+	if err != nil {
+		return fmt.Errorf("scrape: %w", err)
+	}
+	if r.report, err = receiverhelper.NewObsReport(receiverhelper.ObsReportSettings{
+		ReceiverID: r.settings.ID, Transport: "http", ReceiverCreateSettings: r.settings,
+	}); err != nil {
+		return err
+	}
+	settings := scrape.Settings{
+		Client:   scrape.NewClient(client, r.cfg.MaxPageBytes, r.cfg.MaxSeries),
+		Interval: r.cfg.CollectionInterval, Timeout: r.cfg.timeout(), Native: r.cfg.NativeMetrics,
+		Shard: r.cfg.Shard.Index, Shards: r.cfg.Shard.Count,
+		Servers: r.servers, Failed: r.countFailure, Logger: r.settings.Logger,
+	}
+	if r.metrics != nil {
+		settings.Consume = r.consume
+	}
+	r.pool = scrape.NewPool(settings)
+	for i := range r.cfg.Targets {
+		t, err := r.cfg.Targets[i].target()
+		if err != nil {
+			return err
+		}
+		r.pool.Put(t)
+	}
+	if k := r.cfg.Kubernetes.Get(); k != nil {
+		if err := r.startWatching(k); err != nil {
+			return err
+		}
+	}
+	return r.telemetry.RegisterInferenceTargetsCallback(func(_ context.Context, o metric.Int64Observer) error {
+		o.Observe(int64(r.pool.Owned()))
+		return nil
+	})
+}
+
+func (r *inferenceReceiver) startWatching(cfg *KubernetesConfig) error {
+	client, err := pods.Connect()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		pods.Watch(ctx, client, pods.Settings{Namespaces: cfg.Namespaces, Selector: cfg.Selector, Port: cfg.Port, Logger: r.settings.Logger}, r.pool)
+	})
+	r.stopWatching = func() {
+		cancel()
+		watching.Wait()
+	}
+	return nil
+}
+
+// consume does not retry: sums are cumulative, so the next scrape makes up for this one.
+func (r *inferenceReceiver) consume(ctx context.Context, batch pmetric.Metrics) {
+	points := batch.DataPointCount()
+	ctx = r.report.StartMetricsOp(ctx)
+	err := r.metrics.ConsumeMetrics(ctx, batch)
+	r.report.EndMetricsOp(ctx, "prometheus", points, err)
+	if was := r.refused.Swap(err != nil); err != nil && !was && ctx.Err() == nil {
+		r.settings.Logger.Warn("The pipeline refuses scraped metrics", zap.Error(err))
+	}
+}
+
+func (r *inferenceReceiver) countFailure(reason scrape.Reason) {
+	r.telemetry.InferenceFailedScrapes.Add(context.Background(), 1, metric.WithAttributes(attribute.String("reason", string(reason))))
+}
+
+func (r *inferenceReceiver) Shutdown(ctx context.Context) (err error) {
+	r.stopped.Do(func() {
+		r.release()
+		if r.otlp != nil {
+			err = r.otlp.Shutdown(ctx)
+		}
+		if r.stopWatching != nil {
+			r.stopWatching()
+		}
+		if r.pool != nil {
+			err = errors.Join(err, r.pool.Stop(ctx))
+		}
+		if r.telemetry != nil {
+			r.telemetry.Shutdown()
+		}
+	})
+	return err
+}
