@@ -1,0 +1,27 @@
+# What an existing OpenTelemetry node agent needs in order to send through
+# phasetree; ci/agent-and-gateway-values.yaml is the chart's side. This is a
+# config for the contrib collector, not for otelcol-phasetree.
+receivers:
+  otlp:
+    protocols:
+      grpc: {endpoint: "${env:MY_POD_IP}:4317"}
+      http: {endpoint: "${env:MY_POD_IP}:4318"}
+
+processors:
+  # The agent hides the sender's address, so it must write it down as k8s.pod.ip.
+  # An agent that already adds k8s.pod.uid, or name and namespace, needs no change.
+  k8sattributes: {passthrough: true}
+
+exporters:
+  # The Service itself, with no load balancer that spreads calls: its affinity
+  # keeps a node's spans on one replica. Spans of other software pass untouched.
+  otlp_grpc/phasetree:
+    endpoint: phasetree.observability.svc:4317
+    tls: {insecure: true}
+
+service:
+  pipelines:
+    traces:
+      receivers: [otlp]
+      processors: [k8sattributes]
+      exporters: [otlp_grpc/phasetree]

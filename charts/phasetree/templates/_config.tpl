@@ -1,0 +1,174 @@
+{{/* The collector's config. */}}
+{{- define "phasetree.config" -}}
+{{- $v := .Values -}}
+{{- $memory := include "phasetree.memoryMiB" . | int -}}
+{{- $interval := int $v.metrics.intervalSeconds -}}
+{{- $pushed := ne $v.metrics.mode "scrape" -}}
+{{- $metricsExporter := get (dict "scrape" "prometheus" "remoteWrite" "prometheus_remote_write" "otlp" (printf "otlp_%s/metrics" $v.metrics.protocol)) $v.metrics.mode -}}
+{{- $tokens := list -}}
+{{- range list "engines" "otlp" "traces" "metrics" }}
+{{- if (get $v .).tokenSecret }}{{ $tokens = append $tokens . }}{{ end }}
+{{- end -}}
+
+extensions:
+  health_check:
+    endpoint: 0.0.0.0:{{ $v.ports.health }}
+  file_storage:
+    directory: /var/lib/phasetree
+  {{- range $tokens }}
+  bearertokenauth/{{ . }}:
+    filename: /var/run/phasetree/{{ . }}-token/token
+  {{- end }}
+
+receivers:
+  inference:
+    otlp:
+      protocols:
+        {{- range $protocol, $port := dict "grpc" $v.ports.otlpGrpc "http" $v.ports.otlpHttp }}
+        {{ $protocol }}:
+          endpoint: 0.0.0.0:{{ $port }}
+          {{- if $v.otlp.tlsSecret }}
+          tls:
+            {{- include "phasetree.certificate" "otlp" | nindent 12 }}
+            {{- if $v.otlp.clientCASecret }}
+            client_ca_file: /var/run/phasetree/otlp-ca/ca.crt
+            {{- end }}
+          {{- end }}
+          {{- if $v.otlp.tokenSecret }}
+          auth: {authenticator: bearertokenauth/otlp}
+          {{- end }}
+        {{- end }}
+    collection_interval: {{ $interval }}s
+    native_metrics: {{ $v.metrics.native }}
+    kubernetes:
+      namespaces: {{ include "phasetree.namespaces" . }}
+      selector: {{ $v.engines.selector | quote }}
+      {{- with $v.engines.port }}
+      port: {{ . }}
+      {{- end }}
+    shard:
+      index: ${env:POD_INDEX}
+      count: {{ $v.replicas }}
+    {{- with include "phasetree.credentials" (list "engines" $v.engines) }}
+    scrape:
+      {{- trim . | nindent 6 }}
+    {{- end }}
+  {{- if $pushed }}
+  # No Prometheus scrapes this pod, so its own telemetry goes out with the rest.
+  inference/self:
+    collection_interval: {{ $interval }}s
+    targets:
+      - endpoint: http://localhost:{{ $v.ports.telemetry }}/metrics
+        name: ${env:POD_NAME}
+  {{- end }}
+  {{- if $v.kafka.brokers }}
+  kafka:
+    {{- include "phasetree.kafkaClient" $v.kafka | nindent 4 }}
+    traces:
+      topics: [{{ $v.kafka.topic | quote }}]
+    group_id: {{ $v.kafka.group | quote }}
+    initial_offset: earliest
+    # A record counts as read once it is in our queue. One that can never be
+    # read must not block its partition.
+    message_marking: {after: true, on_error: false, on_permanent_error: true}
+    error_backoff: {enabled: true, initial_interval: 1s, max_interval: 10s, multiplier: 1.5, max_elapsed_time: 0}
+  {{- end }}
+
+processors:
+  # Refuses at 75% of the pod's limit. GOMEMLIMIT is 70%, so garbage alone refuses nothing.
+  memory_limiter:
+    check_interval: 1s
+    limit_mib: {{ div (mul $memory 90) 100 }}
+    spike_limit_mib: {{ div (mul $memory 15) 100 }}
+  phasetree: {}
+  {{- if $pushed }}
+  # The gateway is no engine, so it must not count as a target.
+  filter/self:
+    metric_conditions: ['metric.name == "up"']
+  {{- end }}
+
+connectors:
+  phase_metrics:
+    interval: {{ $interval }}s
+  {{- if $v.dynamo.enabled }}
+  dynamo: {{ if $v.dynamo.backend }}{backend: {{ $v.dynamo.backend }}}{{ else }}{}{{ end }}
+  {{- end }}
+
+exporters:
+  otlp_{{ $v.traces.protocol }}/traces:
+    {{- include "phasetree.otlpClient" (list "traces" $v.traces) | nindent 4 }}
+    {{- include "phasetree.delivery" (list $v 3000000) | nindent 4 }}
+  {{ $metricsExporter }}:
+    {{- if eq $v.metrics.mode "scrape" }}
+    endpoint: 0.0.0.0:{{ $v.ports.metrics }}
+    enable_open_metrics: true # for exemplars
+    without_scope_info: true
+    metric_expiration: {{ max 60 (mul $interval 4) }}s
+    {{- else if eq $v.metrics.mode "remoteWrite" }}
+    http:
+      {{- include "phasetree.client" (list "metrics" $v.metrics $v.metrics.endpoint) | nindent 6 }}
+    disable_scope_info: true
+    # This exporter queues in memory, which an outage must not take from the traces.
+    remote_write_queue: {queue_size: 2000}
+    {{- else }}
+    {{- include "phasetree.otlpClient" (list "metrics" $v.metrics) | nindent 4 }}
+    {{- include "phasetree.delivery" (list $v 3000000) | nindent 4 }}
+      num_consumers: 1 # Prometheus refuses samples that are out of order
+    {{- end }}
+  {{- if $v.kafka.brokers }}
+  kafka:
+    {{- include "phasetree.kafkaClient" $v.kafka | nindent 4 }}
+    traces:
+      topic: {{ $v.kafka.topic | quote }}
+    partition_traces_by_id: true
+    producer: {required_acks: -1, compression: zstd}
+    {{- /* A batch may be one trace, and so one record, which must stay under Kafka's 1 MB. */}}
+    {{- include "phasetree.delivery" (list $v 900000) | nindent 4 }}
+  {{- end }}
+
+service:
+  extensions: [health_check, file_storage{{ range $tokens }}, bearertokenauth/{{ . }}{{ end }}]
+  pipelines:
+    {{- if $v.kafka.brokers }}
+    traces/kafka:
+      receivers: [inference]
+      processors: [memory_limiter]
+      exporters: [kafka]
+    {{- end }}
+    traces:
+      receivers: [{{ if $v.kafka.brokers }}kafka{{ else }}inference{{ end }}{{ if $v.dynamo.enabled }}, dynamo{{ end }}]
+      processors: [memory_limiter, phasetree]
+      exporters: [otlp_{{ $v.traces.protocol }}/traces, phase_metrics]
+    metrics:
+      receivers: [inference, phase_metrics]
+      processors: [memory_limiter]
+      exporters: [{{ $metricsExporter }}]
+    {{- if $pushed }}
+    metrics/self:
+      receivers: [inference/self]
+      processors: [filter/self]
+      exporters: [{{ $metricsExporter }}]
+    {{- end }}
+    {{- if $v.dynamo.enabled }}
+    logs:
+      receivers: [inference]
+      processors: [memory_limiter]
+      exporters: [dynamo]
+    {{- end }}
+  telemetry:
+    resource:
+      attributes:
+        # Span-derived series take this as their instance, so replicas never collide.
+        - name: service.instance.id
+          value: ${env:POD_NAME}
+    metrics:
+      readers:
+        - pull:
+            exporter:
+              prometheus:
+                host: 0.0.0.0
+                port: {{ $v.ports.telemetry }}
+                without_scope_info: true
+                without_type_suffix: true
+                without_units: true
+{{- end }}

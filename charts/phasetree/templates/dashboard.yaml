@@ -1,0 +1,11 @@
+{{- if .Values.dashboard.enabled }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "phasetree.name" . }}-dashboard
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- merge (include "phasetree.labels" . | fromYaml) .Values.dashboard.labels | toYaml | nindent 4 }}
+data:
+  phasetree.json: {{ .Files.Get "files/phasetree.json" | quote }}
+{{- end }}

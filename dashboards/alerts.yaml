@@ -1,0 +1,150 @@
+# Latency alerts read scraped histograms, since traces are sampled, and one pod
+# at a time, since bucket bounds differ. The chart's alerts.thresholds replaces
+# the numbers marked "threshold".
+groups:
+  - name: phasetree-engines
+    rules:
+      - alert: PhasetreeRequestsStuck
+        # llama.cpp counts no requests, but adds a request's tokens when it ends.
+        expr: |
+          sum by (instance, phasetree_instance, phasetree_engine) (
+            {__name__=~"phasetree_requests_(waiting|awaiting_kv)"}
+          ) > 0
+          unless on (instance, phasetree_instance) increase(phasetree_requests_finished_total[3m]) > 0
+          unless on (instance, phasetree_instance) increase(phasetree_tokens_output_total{phasetree_engine="llama_cpp"}[3m]) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.phasetree_instance }} has requests waiting and finishes none"
+          description: Latency shows nothing, since it is recorded when requests end. Read the pod's log, and restart it if it makes no tokens.
+
+      - alert: PhasetreeSlowFirstToken
+        expr: |
+          histogram_quantile(0.95, rate(gen_ai_server_time_to_first_token_seconds_bucket[5m]))
+            >= 5 # threshold
+          and increase(gen_ai_server_time_to_first_token_seconds_count[5m]) >= 10
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.phasetree_instance }} takes {{ $value | humanizeDuration }} to the first token (p95)"
+          description: See on the dashboard whether queue, prefill or the KV transfer grew.
+
+      - alert: PhasetreeSlowQueue
+        expr: |
+          histogram_quantile(0.95, rate(phasetree_engine_phase_duration_seconds_bucket{phasetree_phase="queue"}[5m]))
+            >= 3 # threshold
+          and increase(phasetree_engine_phase_duration_seconds_count[5m]) >= 10
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Requests wait {{ $value | humanizeDuration }} on {{ $labels.phasetree_instance }} (p95)"
+          description: If the model's other pods queue too, add pods; if not, look at the router. On a vLLM decode pod this includes the KV transfer.
+
+      - alert: PhasetreeSlowDecode
+        # An engine that has both histograms raises one alert.
+        expr: |
+          (
+            (
+              histogram_quantile(0.95, rate(phasetree_inter_token_latency_seconds_bucket[5m]))
+              and increase(phasetree_inter_token_latency_seconds_count[5m]) >= 100
+            ) or (
+              histogram_quantile(0.95, rate(gen_ai_server_time_per_output_token_seconds_bucket[5m]))
+              and increase(gen_ai_server_time_per_output_token_seconds_count[5m]) >= 10
+            )
+          ) >= 0.25 # threshold
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.phasetree_instance }} takes {{ $value | humanizeDuration }} for each token (p95)"
+          description: Look for larger batches, preemptions, and long prompts on the same pod.
+
+      - alert: PhasetreeKVCacheFull
+        expr: |
+          avg_over_time(phasetree_kv_cache_utilization_ratio[5m]) > 0.9 # threshold
+          and on (instance, phasetree_instance) rate(phasetree_preemptions_total[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.phasetree_instance }} has a full KV cache and preempts requests"
+          description: Admit fewer requests at once, give the cache more memory, or add pods.
+
+      - alert: PhasetreeRequestsFailing
+        expr: |
+          sum by (phasetree_engine, gen_ai_request_model, phasetree_role) (
+            increase(phasetree_requests_finished_total{phasetree_outcome="error"}[5m])
+          ) / (
+            sum by (phasetree_engine, gen_ai_request_model, phasetree_role) (
+              increase(phasetree_requests_finished_total[5m])
+            ) >= 10
+          ) > 0.05 # threshold
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of requests for {{ $labels.gen_ai_request_model }} fail"
+          description: Find the pods with errors and read their logs. Requests whose client left are no errors.
+
+  - name: phasetree-telemetry
+    rules:
+      - alert: PhasetreeTargetDown
+        # Long enough for a new pod to load its model.
+        expr: up{phasetree_instance!=""} == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.phasetree_instance }} cannot be scraped"
+          description: The collector's log names the cause. No other alert can fire for this pod.
+
+      - alert: PhasetreeGatewayDown
+        expr: up{job=~".*phasetree.*", phasetree_instance=""} == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The gateway replica at {{ $labels.instance }} cannot be scraped"
+          description: Its share of the engines has no metrics until it is back.
+
+      - alert: PhasetreeNoMetrics
+        expr: absent(up{phasetree_instance!=""}) and absent(phasetree_requests_finished_total)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: No engine's metrics arrive
+          description: Check that the gateway runs, that its selector matches pods, and that its metrics reach this Prometheus.
+
+      - alert: PhasetreeTracingOff
+        # By engine, since spans that cannot be matched to a pod are still traces.
+        # Engines that send no request spans of their own are left out.
+        expr: |
+          sum by (phasetree_engine) (
+            increase(phasetree_requests_finished_total{phasetree_engine!~"llama_cpp|lmdeploy|ollama|dynamo"}[1h])
+          ) > 2000 # threshold
+          unless on (phasetree_engine) increase(phasetree_requests_traced_total[1h]) > 0
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.phasetree_engine }} finishes requests but no traces arrive"
+          description: Run phasetree doctor on one of its pods for the flags that are missing.
+
+      - alert: PhasetreeExportsRefused
+        # The counter appears with the first refusal, which increase() cannot see.
+        expr: |
+          sum by (job, instance, exporter) (
+            increase({__name__=~"otelcol_exporter_send_failed_spans(_total)?"}[10m]) > 0
+            or (
+              {__name__=~"otelcol_exporter_send_failed_spans(_total)?"} > 0
+              unless last_over_time({__name__=~"otelcol_exporter_send_failed_spans(_total)?"}[1h] offset 10m)
+            )
+          ) and on (job, instance) target_info{service_name="otelcol-phasetree"}
+        labels: {severity: warning}
+        annotations:
+          summary: "The backend of {{ $labels.exporter }} refuses spans, and they are lost"
+          description: The collector's log has the answer. Check the endpoint, the token and the backend's limits.
+
+      - alert: PhasetreeQueueFilling
+        expr: |
+          otelcol_exporter_queue_size / otelcol_exporter_queue_capacity > 0.5 # threshold
+          and on (job, instance) target_info{service_name="otelcol-phasetree"}
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The queue of {{ $labels.exporter }} is {{ $value | humanizePercentage }} full"
+          description: The backend is away or too slow. Nothing is lost until the queue is full and senders give up.

@@ -1,0 +1,297 @@
+# Run by `make check-deploy`. Each alert has series that raise it, and near misses that do not.
+rule_files: [alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - name: requests wait while none finish
+    interval: 1m
+    input_series:
+      - {series: 'phasetree_requests_waiting{phasetree_instance="hung"}', values: 4x30}
+      - {series: 'phasetree_requests_finished_total{phasetree_instance="hung"}', values: 0+9x10 90x20}
+      # Its counter would appear with its first request.
+      - {series: 'phasetree_requests_awaiting_kv{phasetree_instance="no-link"}', values: 0x10 2x20}
+      - {series: 'phasetree_requests_waiting{phasetree_instance="no-link"}', values: 0x30}
+      - {series: 'phasetree_requests_waiting{phasetree_instance="llama-hung", phasetree_engine="llama_cpp"}', values: 1x30}
+      - {series: 'phasetree_tokens_output_total{phasetree_instance="llama-hung", phasetree_engine="llama_cpp"}', values: 0+50x10 500x20}
+      # Quiet: busy, idle, and llama.cpp at work.
+      - {series: 'phasetree_requests_waiting{phasetree_instance="busy"}', values: 40x30}
+      - {series: 'phasetree_requests_finished_total{phasetree_instance="busy"}', values: 0+1x30}
+      - {series: 'phasetree_requests_waiting{phasetree_instance="idle"}', values: 0x30}
+      - {series: 'phasetree_requests_finished_total{phasetree_instance="idle"}', values: 7x30}
+      - {series: 'phasetree_requests_waiting{phasetree_instance="llama", phasetree_engine="llama_cpp"}', values: 3x30}
+      - {series: 'phasetree_tokens_output_total{phasetree_instance="llama", phasetree_engine="llama_cpp"}', values: 0+50x30}
+    alert_rule_test:
+      - {alertname: PhasetreeRequestsStuck, eval_time: 14m, exp_alerts: []}
+      - alertname: PhasetreeRequestsStuck
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical, phasetree_instance: hung}
+            exp_annotations:
+              summary: hung has requests waiting and finishes none
+              description: Latency shows nothing, since it is recorded when requests end. Read the pod's log, and restart it if it makes no tokens.
+          - exp_labels: {severity: critical, phasetree_instance: no-link}
+            exp_annotations:
+              summary: no-link has requests waiting and finishes none
+              description: Latency shows nothing, since it is recorded when requests end. Read the pod's log, and restart it if it makes no tokens.
+          - exp_labels: {severity: critical, phasetree_instance: llama-hung, phasetree_engine: llama_cpp}
+            exp_annotations:
+              summary: llama-hung has requests waiting and finishes none
+              description: Latency shows nothing, since it is recorded when requests end. Read the pod's log, and restart it if it makes no tokens.
+
+  - name: the first token is slow
+    interval: 1m
+    input_series:
+      - {series: 'gen_ai_server_time_to_first_token_seconds_bucket{phasetree_instance="slow", le="5"}', values: 0+0x30}
+      - {series: 'gen_ai_server_time_to_first_token_seconds_bucket{phasetree_instance="slow", le="25"}', values: 0+20x30}
+      - {series: 'gen_ai_server_time_to_first_token_seconds_bucket{phasetree_instance="slow", le="+Inf"}', values: 0+20x30}
+      - {series: 'gen_ai_server_time_to_first_token_seconds_count{phasetree_instance="slow"}', values: 0+20x30}
+      # Quiet: fast with other bounds, and slow on too few requests.
+      - {series: 'gen_ai_server_time_to_first_token_seconds_bucket{phasetree_instance="fast", le="1"}', values: 0+99x30}
+      - {series: 'gen_ai_server_time_to_first_token_seconds_bucket{phasetree_instance="fast", le="40"}', values: 0+100x30}
+      - {series: 'gen_ai_server_time_to_first_token_seconds_bucket{phasetree_instance="fast", le="+Inf"}', values: 0+100x30}
+      - {series: 'gen_ai_server_time_to_first_token_seconds_count{phasetree_instance="fast"}', values: 0+100x30}
+      - {series: 'gen_ai_server_time_to_first_token_seconds_bucket{phasetree_instance="rare", le="5"}', values: 0+0x30}
+      - {series: 'gen_ai_server_time_to_first_token_seconds_bucket{phasetree_instance="rare", le="25"}', values: 0+1x30}
+      - {series: 'gen_ai_server_time_to_first_token_seconds_bucket{phasetree_instance="rare", le="+Inf"}', values: 0+1x30}
+      - {series: 'gen_ai_server_time_to_first_token_seconds_count{phasetree_instance="rare"}', values: 0+1x30}
+    alert_rule_test:
+      - {alertname: PhasetreeSlowFirstToken, eval_time: 9m, exp_alerts: []}
+      - alertname: PhasetreeSlowFirstToken
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, phasetree_instance: slow}
+            exp_annotations:
+              summary: slow takes 24s to the first token (p95)
+              description: See on the dashboard whether queue, prefill or the KV transfer grew.
+
+  - name: the queue is slow
+    interval: 1m
+    input_series:
+      - {series: 'phasetree_engine_phase_duration_seconds_bucket{phasetree_instance="full", phasetree_phase="queue", le="5"}', values: 0+0x30}
+      - {series: 'phasetree_engine_phase_duration_seconds_bucket{phasetree_instance="full", phasetree_phase="queue", le="25"}', values: 0+20x30}
+      - {series: 'phasetree_engine_phase_duration_seconds_bucket{phasetree_instance="full", phasetree_phase="queue", le="+Inf"}', values: 0+20x30}
+      - {series: 'phasetree_engine_phase_duration_seconds_count{phasetree_instance="full", phasetree_phase="queue"}', values: 0+20x30}
+      # Quiet: a long decode behind a short queue.
+      - {series: 'phasetree_engine_phase_duration_seconds_bucket{phasetree_instance="free", phasetree_phase="queue", le="1"}', values: 0+20x30}
+      - {series: 'phasetree_engine_phase_duration_seconds_bucket{phasetree_instance="free", phasetree_phase="queue", le="25"}', values: 0+20x30}
+      - {series: 'phasetree_engine_phase_duration_seconds_bucket{phasetree_instance="free", phasetree_phase="queue", le="+Inf"}', values: 0+20x30}
+      - {series: 'phasetree_engine_phase_duration_seconds_count{phasetree_instance="free", phasetree_phase="queue"}', values: 0+20x30}
+      - {series: 'phasetree_engine_phase_duration_seconds_bucket{phasetree_instance="free", phasetree_phase="decode", le="5"}', values: 0+0x30}
+      - {series: 'phasetree_engine_phase_duration_seconds_bucket{phasetree_instance="free", phasetree_phase="decode", le="25"}', values: 0+20x30}
+      - {series: 'phasetree_engine_phase_duration_seconds_bucket{phasetree_instance="free", phasetree_phase="decode", le="+Inf"}', values: 0+20x30}
+      - {series: 'phasetree_engine_phase_duration_seconds_count{phasetree_instance="free", phasetree_phase="decode"}', values: 0+20x30}
+    alert_rule_test:
+      - {alertname: PhasetreeSlowQueue, eval_time: 9m, exp_alerts: []}
+      - alertname: PhasetreeSlowQueue
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, phasetree_instance: full, phasetree_phase: queue}
+            exp_annotations:
+              summary: Requests wait 24s on full (p95)
+              description: If the model's other pods queue too, add pods; if not, look at the router. On a vLLM decode pod this includes the KV transfer.
+
+  - name: decode is slow
+    interval: 1m
+    input_series:
+      - {series: 'phasetree_inter_token_latency_seconds_bucket{phasetree_instance="both", le="0.3"}', values: 0+0x30}
+      - {series: 'phasetree_inter_token_latency_seconds_bucket{phasetree_instance="both", le="0.5"}', values: 0+500x30}
+      - {series: 'phasetree_inter_token_latency_seconds_bucket{phasetree_instance="both", le="+Inf"}', values: 0+500x30}
+      - {series: 'phasetree_inter_token_latency_seconds_count{phasetree_instance="both"}', values: 0+500x30}
+      - {series: 'gen_ai_server_time_per_output_token_seconds_bucket{phasetree_instance="both", le="0.3"}', values: 0+0x30}
+      - {series: 'gen_ai_server_time_per_output_token_seconds_bucket{phasetree_instance="both", le="0.5"}', values: 0+20x30}
+      - {series: 'gen_ai_server_time_per_output_token_seconds_bucket{phasetree_instance="both", le="+Inf"}', values: 0+20x30}
+      - {series: 'gen_ai_server_time_per_output_token_seconds_count{phasetree_instance="both"}', values: 0+20x30}
+      - {series: 'gen_ai_server_time_per_output_token_seconds_bucket{phasetree_instance="means", le="0.3"}', values: 0+0x30}
+      - {series: 'gen_ai_server_time_per_output_token_seconds_bucket{phasetree_instance="means", le="0.5"}', values: 0+20x30}
+      - {series: 'gen_ai_server_time_per_output_token_seconds_bucket{phasetree_instance="means", le="+Inf"}', values: 0+20x30}
+      - {series: 'gen_ai_server_time_per_output_token_seconds_count{phasetree_instance="means"}', values: 0+20x30}
+      # Quiet.
+      - {series: 'phasetree_inter_token_latency_seconds_bucket{phasetree_instance="fast", le="0.05"}', values: 0+500x30}
+      - {series: 'phasetree_inter_token_latency_seconds_bucket{phasetree_instance="fast", le="0.5"}', values: 0+500x30}
+      - {series: 'phasetree_inter_token_latency_seconds_bucket{phasetree_instance="fast", le="+Inf"}', values: 0+500x30}
+      - {series: 'phasetree_inter_token_latency_seconds_count{phasetree_instance="fast"}', values: 0+500x30}
+    alert_rule_test:
+      - {alertname: PhasetreeSlowDecode, eval_time: 9m, exp_alerts: []}
+      - alertname: PhasetreeSlowDecode
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, phasetree_instance: both}
+            exp_annotations:
+              summary: both takes 490ms for each token (p95)
+              description: Look for larger batches, preemptions, and long prompts on the same pod.
+          - exp_labels: {severity: warning, phasetree_instance: means}
+            exp_annotations:
+              summary: means takes 490ms for each token (p95)
+              description: Look for larger batches, preemptions, and long prompts on the same pod.
+
+  - name: the KV cache is full and preempts
+    interval: 1m
+    input_series:
+      - {series: 'phasetree_kv_cache_utilization_ratio{phasetree_instance="full"}', values: 0.98x30}
+      - {series: 'phasetree_preemptions_total{phasetree_instance="full"}', values: 0+3x30}
+      # Quiet: well used, and a preemption in a burst.
+      - {series: 'phasetree_kv_cache_utilization_ratio{phasetree_instance="used"}', values: 0.98x30}
+      - {series: 'phasetree_preemptions_total{phasetree_instance="used"}', values: 5x30}
+      - {series: 'phasetree_kv_cache_utilization_ratio{phasetree_instance="roomy"}', values: 0.4x30}
+      - {series: 'phasetree_preemptions_total{phasetree_instance="roomy"}', values: 0+1x30}
+    alert_rule_test:
+      - {alertname: PhasetreeKVCacheFull, eval_time: 9m, exp_alerts: []}
+      - alertname: PhasetreeKVCacheFull
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, phasetree_instance: full}
+            exp_annotations:
+              summary: full has a full KV cache and preempts requests
+              description: Admit fewer requests at once, give the cache more memory, or add pods.
+
+  - name: requests fail
+    interval: 1m
+    input_series:
+      # The healthy prefill leg must not halve the share.
+      - {series: 'phasetree_requests_finished_total{gen_ai_request_model="chat", phasetree_outcome="error", phasetree_role="decode"}', values: 0+8x30}
+      - {series: 'phasetree_requests_finished_total{gen_ai_request_model="chat", phasetree_outcome="success", phasetree_role="decode"}', values: 0+92x30}
+      - {series: 'phasetree_requests_finished_total{gen_ai_request_model="chat", phasetree_outcome="success", phasetree_role="prefill"}', values: 0+100x30}
+      # Quiet: clients that leave, and too few requests.
+      - {series: 'phasetree_requests_finished_total{gen_ai_request_model="code", phasetree_outcome="aborted"}', values: 0+50x30}
+      - {series: 'phasetree_requests_finished_total{gen_ai_request_model="code", phasetree_outcome="error"}', values: 0+1x30}
+      - {series: 'phasetree_requests_finished_total{gen_ai_request_model="code", phasetree_outcome="success"}', values: 0+49x30}
+      - {series: 'phasetree_requests_finished_total{gen_ai_request_model="rare", phasetree_outcome="error"}', values: 0+1x30}
+    alert_rule_test:
+      - {alertname: PhasetreeRequestsFailing, eval_time: 4m, exp_alerts: []}
+      - alertname: PhasetreeRequestsFailing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical, gen_ai_request_model: chat, phasetree_role: decode}
+            exp_annotations:
+              summary: 8% of requests for chat fail
+              description: Find the pods with errors and read their logs. Requests whose client left are no errors.
+
+  - name: a target is down
+    interval: 1m
+    input_series:
+      - {series: 'up{phasetree_instance="gone"}', values: 0x30}
+      - {series: 'up{phasetree_instance="loading"}', values: 0x9 1x20}
+      - {series: 'up{job="phasetree-pods", instance="a"}', values: 0x30}
+      - {series: 'up{job="phasetree-pods", instance="b"}', values: 1x30}
+      - {series: 'up{job="node", instance="c"}', values: 0x30}
+    alert_rule_test:
+      - {alertname: PhasetreeTargetDown, eval_time: 12m, exp_alerts: []}
+      - alertname: PhasetreeTargetDown
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, phasetree_instance: gone}
+            exp_annotations:
+              summary: gone cannot be scraped
+              description: The collector's log names the cause. No other alert can fire for this pod.
+
+  - name: a replica is down
+    interval: 1m
+    input_series:
+      - {series: 'up{job="phasetree-pods", instance="a"}', values: 0x30}
+      - {series: 'up{job="phasetree-pods", instance="b"}', values: 1x30}
+      - {series: 'up{job="node", instance="c"}', values: 0x30}
+      - {series: 'up{phasetree_instance="gone", job="phasetree-pods"}', values: 0x30}
+    alert_rule_test:
+      - {alertname: PhasetreeGatewayDown, eval_time: 4m, exp_alerts: []}
+      - alertname: PhasetreeGatewayDown
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: phasetree-pods, instance: a}
+            exp_annotations:
+              summary: The gateway replica at a cannot be scraped
+              description: Its share of the engines has no metrics until it is back.
+
+  - name: metrics stop
+    interval: 1m
+    input_series:
+      - {series: 'up{phasetree_instance="a"}', values: 1x20 stale}
+      - {series: 'up{job="node"}', values: 1x60}
+    alert_rule_test:
+      - {alertname: PhasetreeNoMetrics, eval_time: 20m, exp_alerts: []}
+      - {alertname: PhasetreeNoMetrics, eval_time: 30m, exp_alerts: []}
+      - alertname: PhasetreeNoMetrics
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: No engine's metrics arrive
+              description: Check that the gateway runs, that its selector matches pods, and that its metrics reach this Prometheus.
+
+  - name: a proxy's metrics are enough
+    interval: 1m
+    input_series:
+      - {series: 'phasetree_requests_finished_total{phasetree_instance="ollama"}', values: 0+1x40}
+    alert_rule_test:
+      - {alertname: PhasetreeNoMetrics, eval_time: 40m, exp_alerts: []}
+
+  - name: tracing is off
+    interval: 1m
+    input_series:
+      - {series: 'phasetree_requests_finished_total{phasetree_engine="sglang"}', values: 0+100x100}
+      - {series: 'phasetree_requests_finished_total{phasetree_engine="tgi"}', values: 0+100x100}
+      - {series: 'phasetree_requests_traced_total{phasetree_engine="tgi"}', values: 0+9x10 90x90}
+      # Quiet: sampled, nearly idle, and with no tracing of its own.
+      - {series: 'phasetree_requests_finished_total{phasetree_engine="vllm"}', values: 0+100x100}
+      - {series: 'phasetree_requests_traced_total{phasetree_engine="vllm"}', values: 0+1x100}
+      - {series: 'phasetree_requests_finished_total{phasetree_engine="triton"}', values: 0+5x100}
+      - {series: 'phasetree_requests_finished_total{phasetree_engine="lmdeploy"}', values: 0+100x100}
+    alert_rule_test:
+      - {alertname: PhasetreeTracingOff, eval_time: 30m, exp_alerts: []}
+      - alertname: PhasetreeTracingOff
+        eval_time: 100m
+        exp_alerts:
+          - exp_labels: {severity: info, phasetree_engine: sglang}
+            exp_annotations:
+              summary: sglang finishes requests but no traces arrive
+              description: Run phasetree doctor on one of its pods for the flags that are missing.
+          - exp_labels: {severity: info, phasetree_engine: tgi}
+            exp_annotations:
+              summary: tgi finishes requests but no traces arrive
+              description: Run phasetree doctor on one of its pods for the flags that are missing.
+
+  - name: the backend refuses spans
+    interval: 1m
+    input_series:
+      - {series: 'target_info{instance="first", service_name="otelcol-phasetree"}', values: 1x40}
+      - {series: 'otelcol_exporter_send_failed_spans{instance="first", exporter="otlp_grpc"}', values: _x15 7x25}
+      - {series: 'target_info{instance="pushed", service_name="otelcol-phasetree"}', values: 1x40}
+      - {series: 'otelcol_exporter_send_failed_spans_total{instance="pushed", exporter="otlp_grpc"}', values: 0x15 9x25}
+      # Quiet: another collector.
+      - {series: 'target_info{instance="other", service_name="otelcol"}', values: 1x40}
+      - {series: 'otelcol_exporter_send_failed_spans{instance="other", exporter="otlp_grpc"}', values: 0+5x40}
+    alert_rule_test:
+      - {alertname: PhasetreeExportsRefused, eval_time: 10m, exp_alerts: []}
+      - {alertname: PhasetreeExportsRefused, eval_time: 35m, exp_alerts: []}
+      - alertname: PhasetreeExportsRefused
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: first, exporter: otlp_grpc}
+            exp_annotations:
+              summary: The backend of otlp_grpc refuses spans, and they are lost
+              description: The collector's log has the answer. Check the endpoint, the token and the backend's limits.
+          - exp_labels: {severity: warning, instance: pushed, exporter: otlp_grpc}
+            exp_annotations:
+              summary: The backend of otlp_grpc refuses spans, and they are lost
+              description: The collector's log has the answer. Check the endpoint, the token and the backend's limits.
+
+  - name: the queue fills
+    interval: 1m
+    input_series:
+      - {series: 'target_info{instance="a", service_name="otelcol-phasetree"}', values: 1x40}
+      - {series: 'otelcol_exporter_queue_size{instance="a", exporter="otlp_grpc"}', values: 80x30}
+      - {series: 'otelcol_exporter_queue_capacity{instance="a", exporter="otlp_grpc"}', values: 100x30}
+      # Quiet: a short outage, and another collector.
+      - {series: 'target_info{instance="b", service_name="otelcol-phasetree"}', values: 1x40}
+      - {series: 'otelcol_exporter_queue_size{instance="b", exporter="otlp_grpc"}', values: 0x16 80 80 0x10}
+      - {series: 'otelcol_exporter_queue_capacity{instance="b", exporter="otlp_grpc"}', values: 100x30}
+      - {series: 'target_info{instance="other", service_name="otelcol"}', values: 1x40}
+      - {series: 'otelcol_exporter_queue_size{instance="other", exporter="otlp_grpc"}', values: 90x30}
+      - {series: 'otelcol_exporter_queue_capacity{instance="other", exporter="otlp_grpc"}', values: 100x30}
+    alert_rule_test:
+      - {alertname: PhasetreeQueueFilling, eval_time: 4m, exp_alerts: []}
+      - alertname: PhasetreeQueueFilling
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, exporter: otlp_grpc}
+            exp_annotations:
+              summary: The queue of otlp_grpc is 80% full
+              description: The backend is away or too slow. Nothing is lost until the queue is full and senders give up.

@@ -1,0 +1,105 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Labels, as Prometheus spells them.
+const (
+	engine  = "phasetree_engine"
+	model   = "gen_ai_request_model"
+	role    = "phasetree_role"
+	pod     = "phasetree_instance"
+	phase   = "phasetree_phase"
+	timing  = "phasetree_timing"
+	outcome = "phasetree_outcome"
+)
+
+// once leaves out the prefill leg, which counts a request and its prompt again.
+const once = role + `!="prefill"`
+
+// group is the labels that a panel keeps apart.
+type group []string
+
+var (
+	// Engines are never added together: their buckets differ, and a router
+	// counts the requests of the engines behind it.
+	perModel = group{engine, model}
+	// The legs of a disaggregated request do different work.
+	perRole = perModel.and(role)
+	perPod  = perRole.and(pod)
+)
+
+func (g group) and(labels ...string) group { return slices.Concat(g, labels) }
+
+func (g group) String() string { return strings.Join(g, ", ") }
+
+// query is one expression of a panel.
+type query struct{ expr, legend string }
+
+// show names each line of an expression by the group's labels.
+func (g group) show(format string, args ...any) query {
+	return query{fmt.Sprintf(format, args...), "{{" + strings.Join(g, "}} {{") + "}}"}
+}
+
+// named tells a query's lines from those of the panel's other queries.
+func (q query) named(name string) query { return query{q.expr, name + ": " + q.legend} }
+
+// top keeps a panel readable on a large fleet.
+func (q query) top() query { return query{"topk(10, " + q.expr + ")", q.legend} }
+
+// series selects a metric within what the dashboard's variables allow.
+func series(name string, matchers ...string) string {
+	chosen := []string{engine + `=~"$engine"`, model + `=~"$model"`, pod + `=~"$pod"`}
+	return name + "{" + strings.Join(append(chosen, matchers...), ", ") + "}"
+}
+
+func rate(name string, matchers ...string) string {
+	return "rate(" + series(name, matchers...) + "[$__rate_interval])"
+}
+
+func (g group) sum(expr string) query { return g.show("sum by (%s) (%s)", g, expr) }
+
+// ratio has no value while its divisor is zero.
+func (g group) ratio(of, to string) query {
+	return g.show("%s\n/ (%s > 0)", g.sum(of).expr, g.sum(to).expr)
+}
+
+// share is a ratio whose missing part counts as zero.
+func (g group) share(of, to string) query {
+	whole := g.sum(to).expr
+	return g.show("(%s\n  or 0 * %s)\n/ (%s > 0)", g.sum(of).expr, whole, whole)
+}
+
+// p95 is for a scraped histogram. Even one engine's bounds differ between its
+// versions, so it uses only those that all pods of the group have.
+func (g group) p95(histogram string, matchers ...string) query {
+	buckets := rate(histogram+"_bucket", matchers...)
+	pods := rate(histogram+"_bucket", append(matchers, `le="+Inf"`)...)
+	return g.show("histogram_quantile(0.95,\n  sum by (le, %[1]s) (%[2]s)\n  and (count by (le, %[1]s) (%[2]s)\n    == on (%[1]s) group_left count by (%[1]s) (%[3]s))\n) >= 0", g, buckets, pods)
+}
+
+// quantile is for a histogram whose bounds are the same throughout a group.
+// The comparison drops the NaN of an idle one.
+func (g group) quantile(q float64, histogram string, matchers ...string) query {
+	return g.show("histogram_quantile(%v, %s) >= 0", q, g.and("le").sum(rate(histogram+"_bucket", matchers...)).expr)
+}
+
+// own selects a counter of the collector itself, whose name has the suffix or
+// not, depending on how it reached Prometheus.
+func own(name string, matchers ...string) string {
+	return fmt.Sprintf("rate({%s}[$__rate_interval])", strings.Join(append([]string{`__name__=~"otelcol_` + name + `(_total)?"`}, matchers...), ", "))
+}
+
+// ours leaves out the other collectors that Prometheus scrapes.
+func ours(expr string) string {
+	return expr + ` and on (job, instance) target_info{service_name="otelcol-phasetree"}`
+}
+
+// rare shows a counter that appears with its first event as zero until then,
+// as long as the counter beside it reports.
+func (g group) rare(counter, beside string) query {
+	return g.show("%s\nor 0 * %s", g.sum(counter).expr, g.sum(beside).expr)
+}

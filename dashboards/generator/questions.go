@@ -1,0 +1,135 @@
+package main
+
+import "github.com/grafana/grafana-foundation-sdk/go/units"
+
+// Metrics, as Prometheus spells them.
+const (
+	duration    = "gen_ai_server_request_duration_seconds"
+	firstToken  = "gen_ai_server_time_to_first_token_seconds"
+	perToken    = "gen_ai_server_time_per_output_token_seconds"
+	tokenGap    = "phasetree_inter_token_latency_seconds"
+	enginePhase = "phasetree_engine_phase_duration_seconds"
+	tracedPhase = "phasetree_phase_duration_seconds"
+	running     = "phasetree_requests_running"
+	waiting     = "phasetree_requests_waiting"
+	awaitingKV  = "phasetree_requests_awaiting_kv"
+	finished    = "phasetree_requests_finished_total"
+	traced      = "phasetree_requests_traced_total"
+	kvCache     = "phasetree_kv_cache_utilization_ratio"
+	input       = "phasetree_tokens_input_total"
+	output      = "phasetree_tokens_output_total"
+	cached      = "phasetree_tokens_cached_total"
+	preemptions = "phasetree_preemptions_total"
+)
+
+const (
+	transfers = phase + `="kv_transfer"`
+	// Ollama is not scraped, and a target that is down has only up.
+	anyServer = `__name__=~"up|` + finished + "|" + traced + `"`
+	// A vLLM request that its client gave up on leaves no trace anywhere.
+	leftOut = " vLLM neither counts nor traces a request whose client left."
+)
+
+var variables = []struct{ name, label, from string }{
+	{"engine", engine, "{" + anyServer + "}"},
+	{"model", model, `{__name__=~"` + running + "|" + finished + "|" + traced + `", ` + engine + `=~"$engine"}`},
+	{"pod", pod, "{" + anyServer + ", " + engine + `=~"$engine"}`},
+	{"phase", phase, tracedPhase + "_count"},
+}
+
+type panel struct {
+	title, help, unit string
+	queries           []query
+	exemplars         bool
+}
+
+func graph(title, unit, help string, queries ...query) panel {
+	return panel{title: title, help: help, unit: unit, queries: queries}
+}
+
+// questions are in the order in which someone on call asks them.
+var questions = []struct {
+	title  string
+	panels []panel
+}{
+	{"Which model or pod is slow?", []panel{
+		graph("Time to first token, p95", units.Seconds, "All traffic, in the engine's own buckets. A disaggregated request waits for both of its legs.",
+			perRole.p95(firstToken)),
+		graph("Request duration, p95", units.Seconds, "All traffic. It grows with the length of answers too.",
+			perRole.p95(duration)),
+		graph("Slowest pods to the first token, p95", units.Seconds, "One pod above the rest points to that pod; all rising together, to load.",
+			perPod.quantile(0.95, firstToken).top()),
+		graph("Slowest pods to the last token, p95", units.Seconds, "For engines that do not time the first token.",
+			perPod.quantile(0.95, duration).top()),
+	}},
+	{"In which phase?", []panel{
+		graph("Mean time in each phase, all traffic", units.Seconds, "From the engine's own histograms, so sampling does not touch it. Engines differ in the phases that they time.",
+			perRole.and(phase).ratio(rate(enginePhase+"_sum"), rate(enginePhase+"_count"))),
+		graph("Time in each phase, p95 of traced requests", units.Seconds, "From spans, with the same fine buckets for every engine.",
+			perRole.and(phase).quantile(0.95, tracedPhase)),
+	}},
+	{"Show me such a request", []panel{{
+		title: "Requests in the chosen phase, beside its p99", unit: units.Seconds, exemplars: true,
+		help:    "Choose a phase at the top. Each dot is a request: point at it and follow trace_id. Prometheus must store exemplars, and the data source must link trace_id to Jaeger or Tempo.",
+		queries: []query{perRole.and(phase).quantile(0.99, tracedPhase, phase+`=~"$phase"`)},
+	}}},
+	{"Are we out of capacity, or is one pod hot?", []panel{
+		graph("Requests waiting and running", units.Short, "Running that stays level while waiting grows means that the pods are full.",
+			perRole.sum(series(waiting)).named("waiting"), perRole.sum(series(running)).named("running")),
+		graph("Pods with most requests waiting", units.Short, "A queue on every pod needs more pods. A queue on one needs better routing.",
+			perPod.sum(series(waiting)).top()),
+		graph("Requests per second", units.RequestsPerSecond, "Finished requests. A disaggregated one counts once."+leftOut,
+			perModel.sum(rate(finished, once))),
+	}},
+	{"Is the KV cache full, and preempting?", []panel{
+		graph("Fullest KV caches", units.PercentUnit, "Near 100%, the engine admits nothing new and sets running requests aside.",
+			perPod.show("max by (%s) (%s)", perPod, series(kvCache)).top()),
+		graph("Preemptions per second", units.Short, "A preempted request is computed again. vLLM shows that as a long prefill or decode, never as queue.",
+			perPod.sum(rate(preemptions)).top()),
+	}},
+	{"Did prompts grow, or cache hits fall?", []panel{
+		graph("Prompt tokens per request", units.Short, "The mean, cached tokens included.",
+			perModel.ratio(rate(input, once), rate(finished, once))),
+		graph("Share of prompt tokens found in a cache", units.PercentUnit, "In disaggregated serving, the prefill role's is the one that saves work.",
+			perRole.ratio(rate(cached), rate(input))),
+	}},
+	{"Is decode slower, or are answers longer?", []panel{
+		graph("Time between tokens, p95", units.Seconds, "Some engines time each gap, others one mean for each request. The two do not compare.",
+			perRole.p95(tokenGap, once).named("each gap"), perRole.p95(perToken, once).named("request's mean")),
+		graph("Output tokens per request", units.Short, "The mean. If this rose and the time between tokens did not, nothing is slower.",
+			perModel.ratio(rate(output, once), rate(finished, once))),
+		graph("Tokens per second", units.Short, "A disaggregated request's prompt counts once.",
+			perModel.sum(rate(input, once)).named("prompt"), perModel.sum(rate(output, once)).named("output")),
+	}},
+	{"Is it the KV transfer?", []panel{
+		graph("KV transfer as the engine measures it, p95", units.Seconds, "Trust this one first. It is empty if the engine has no such histogram.",
+			perRole.p95(enginePhase, transfers)),
+		graph("KV transfer in traces, p95", units.Seconds, "vLLM does not time the transfer, so its figure is estimated from the decode leg's queue time.",
+			perRole.and(timing).quantile(0.95, tracedPhase, transfers)),
+		graph("Requests waiting for a transfer", units.Short, "Growing while running requests do not: look at the link, not at capacity.",
+			perRole.sum(series(awaitingKV))),
+	}},
+	{"Are requests failing?", []panel{
+		graph("Requests per second by outcome", units.RequestsPerSecond, "Unknown means that the engine counts all endings together."+leftOut,
+			perModel.and(outcome).sum(rate(finished, once))),
+		graph("Share of requests that ended in an error", units.PercentUnit, "By role, since either leg can fail. Empty for an engine that does not tell endings apart."+leftOut,
+			perRole.share(rate(finished, outcome+`="error"`), rate(finished, outcome+`!="unknown"`))),
+	}},
+	{"Can I trust this view?", []panel{
+		graph("Targets up and down", units.Short, "A target that is down is missing from every panel above. The collector's log says why. The variables do not apply: a target that never answered has no engine or model.",
+			query{`count(up{` + pod + `!=""} == 1)`, "up"},
+			group{pod}.show(`max by (%[1]s) (1 - up{%[1]s!=""}) > 0`, pod).named("down")),
+		graph("Share of requests traced", units.PercentUnit, "Zero means that tracing is off, or that spans do not arrive. Below 100%, the panels from traces show a sample.",
+			group{engine}.share(rate(traced), rate(finished))),
+		graph("Phases skipped per second", units.Short, "Phases that were left out, since the engine's spans were missing or impossible.",
+			group{"engine", "reason"}.rare(own("processor_phasetree_skips"), own("processor_phasetree_requests"))),
+		graph("Requests forgotten per second", units.Short, "Forgotten: the processor's memory of unfinished requests was full or too old. Late: phases that could not be passed on.",
+			group{"engine"}.rare(own("processor_phasetree_evictions"), own("processor_phasetree_requests")).named("forgotten"),
+			group{"engine"}.rare(own("processor_phasetree_late_dropped"), own("processor_phasetree_requests")).named("late")),
+		graph("Spans refused per second", units.Short, "Lost: the backend refused them for good. Pushed back: the gateway's memory or queue was full, and the sender may try again.",
+			group{"exporter"}.rare(ours(own("exporter_send_failed_spans")), ours(own("exporter_sent_spans"))).named("lost"),
+			group{"receiver"}.sum(ours(own("receiver_refused_spans"))).named("pushed back")),
+		graph("Export queue in use", units.PercentUnit, "It grows while the backend is away, and traces come late.",
+			group{"exporter"}.show("max by (exporter) (%s)", ours("otelcol_exporter_queue_size / otelcol_exporter_queue_capacity"))),
+	}},
+}

@@ -1,0 +1,33 @@
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+IMAGE ?= phasetree:$(VERSION)
+IMAGE_ARCH ?= $(shell go env GOARCH)
+IMAGE_FILES ?= bin/image-files
+IMAGE_BUILDER ?= $(if $(shell command -v buildah),buildah,docker)
+CA_BUNDLE ?= $(firstword $(wildcard /etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt /etc/ssl/cert.pem))
+
+RELEASE_BUILD := go build -ldflags '-s -w'
+SHA256 = $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
+
+.PHONY: dist image image-files
+
+dist: ## Write archives of both programs, with checksums, to dist/; PLATFORMS=linux/amd64 picks some
+	rm -rf dist
+	set -e; for platform in $(PLATFORMS); do \
+		os=$${platform%/*} arch=$${platform#*/}; name=phasetree_$(VERSION)_$${os}_$$arch; \
+		GOOS=$$os GOARCH=$$arch $(RELEASE_BUILD) -o dist/$$name/ ./cmd/...; \
+		cp -R LICENSE $(wildcard README.md config) dist/$$name/; \
+		tar -C dist -czf dist/$$name.tar.gz $$name; \
+		rm -r dist/$$name; \
+	done
+	cd dist && $(SHA256) *.tar.gz >phasetree_$(VERSION)_checksums.txt
+
+image: image-files ## Build the container image with buildah or Docker; IMAGE=name:tag names it
+	$(IMAGE_BUILDER) build --platform linux/$(IMAGE_ARCH) --build-context files=$(IMAGE_FILES) -t $(IMAGE) .
+
+# What the Dockerfile copies into the image.
+image-files:
+	$(if $(CA_BUNDLE),,$(error found no CA certificates: set CA_BUNDLE to a PEM file of them))
+	umask 022 && mkdir -p $(IMAGE_FILES)/queue $(IMAGE_FILES)/image/etc/ssl/certs && \
+		GOOS=linux GOARCH=$(IMAGE_ARCH) $(RELEASE_BUILD) -o $(IMAGE_FILES)/image/usr/local/bin/ ./cmd/...
+	install -m 644 $(CA_BUNDLE) $(IMAGE_FILES)/image/etc/ssl/certs/ca-certificates.crt
+	install -m 644 LICENSE $(IMAGE_FILES)/image/LICENSE
