@@ -88,6 +88,10 @@ func (p *Placement) fromStated(x *Exchange) bool {
 		return false
 	}
 
+	if s.Decode == 0 && b.Output.Value > 1 && !b.Streamed {
+		return false // The decode would pass for a queue.
+	}
+
 	// The first token came no later than the stream showed it, nor later than
 	// the stated decode allows: a tool-call parser may hold output back.
 	last := x.lastToken()
@@ -104,18 +108,21 @@ func (p *Placement) fromStated(x *Exchange) bool {
 	ready := min(max(loaded, x.Uploaded), max(loaded, scheduled))
 
 	p.Add(phase.Load, phase.Derived, x.Start, loaded)
-	p.FirstToken = first
+	p.FirstToken = max(first, x.Start)
 	switch remainder := phase.Between(ready, scheduled); {
 	case embedding:
 		p.FirstToken = 0
 		p.Add(phase.Prefill, phase.Estimated, ready, min(last, phase.After(x.Start, s.Total)))
 		p.Note = "prefill includes any wait for a slot"
 		return true
-	case seen || !s.StepsOnly || remainder > x.betweenSteps():
+	case seen || !s.StepsOnly:
 		p.Add(phase.Queue, phase.Estimated, ready, scheduled)
+	case remainder > x.betweenSteps():
+		p.Add(phase.Queue, phase.Estimated, ready, scheduled)
+		p.Note = "the queue is an upper bound: it includes the work between decode steps"
 	default:
 		scheduled = ready
-		p.FirstToken = phase.After(ready, s.Prefill)
+		p.FirstToken = min(first, phase.After(ready, s.Prefill))
 	}
 	p.Add(phase.Prefill, phase.Derived, scheduled, p.FirstToken)
 	if !b.Whole || !b.Output.Known || b.Output.Value > 1 {

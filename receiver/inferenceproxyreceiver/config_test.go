@@ -1,0 +1,48 @@
+package inferenceproxyreceiver
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/collector/confmap/confmaptest"
+)
+
+func loadConfig(t *testing.T, name string) *Config {
+	t.Helper()
+	all, err := confmaptest.LoadConf("testdata/config.yaml")
+	require.NoError(t, err)
+	section, err := all.Sub(name)
+	require.NoError(t, err)
+	cfg := createDefaultConfig().(*Config)
+	require.NoError(t, section.Unmarshal(cfg))
+	return cfg
+}
+
+func TestValidConfig(t *testing.T) {
+	require.NoError(t, createDefaultConfig().(*Config).Validate())
+	cfg := loadConfig(t, "full")
+	require.NoError(t, cfg.Validate())
+	assert.Equal(t, &Config{
+		Endpoint: "0.0.0.0:8080", Upstream: "http://localhost:8081/", Engine: "llama_cpp", Name: "chat-0",
+		AllowedHosts: []string{"chat", "*.example.com", "2001:db8::1"}, CollectionInterval: 5 * time.Second, DrainTimeout: time.Minute,
+	}, cfg)
+}
+
+func TestFaultsNameTheirRemedy(t *testing.T) {
+	for name, want := range map[string]string{
+		"no_port":        `endpoint "localhost" must be host:port`,
+		"no_scheme":      "such as http://localhost:11434",
+		"with_path":      "use http://localhost:11434",
+		"with_password":  "Authorization header is passed on",
+		"loop":           "different ports",
+		"traced_engine":  "llama_cpp, ollama, lmdeploy, openai_compatible",
+		"host_with_port": "no scheme or port",
+		"two_faults":     "must be positive\ndrain_timeout",
+	} {
+		err := loadConfig(t, name).Validate()
+		require.ErrorContains(t, err, want, name)
+		assert.NotContains(t, err.Error(), "hunter2")
+	}
+}

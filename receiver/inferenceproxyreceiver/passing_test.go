@@ -1,0 +1,186 @@
+package inferenceproxyreceiver
+
+import (
+	"context"
+	"io"
+	"net"
+	"net/http"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/collector/pdata/ptrace"
+
+	"github.com/phasetree/phasetree/internal/attr"
+	"github.com/phasetree/phasetree/internal/testbed"
+)
+
+func TestBothWaysPassUnchanged(t *testing.T) {
+	r := start(t, func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		assert.Equal(t, prompt, string(body))
+		assert.Equal(t, "/api/blobs/a%2Fb?x=1;y=%zz", r.RequestURI)
+		assert.Equal(t, http.Header{
+			"Authorization": {"Bearer key"}, "X-Forwarded-For": {"client"}, "User-Agent": {"agent"}, "Content-Length": {"63"},
+		}, r.Header)
+		w.Header()["Content-Type"] = nil
+		w.Header().Set("Location", "http://"+r.Host+"/moved?x=1")
+		w.WriteHeader(http.StatusTemporaryRedirect)
+		_, _ = io.WriteString(w, "<html>\xff")
+	})
+	got := r.post("/api/blobs/a%2Fb?x=1;y=%zz", "Authorization", "Bearer key", "X-Forwarded-For", "client", "User-Agent", "agent")
+	got.header.Del("Date")
+	assert.Equal(t, answer{307, http.Header{"Location": {"/moved?x=1"}, "Content-Length": {"7"}}, "<html>\xff"}, got)
+	assert.Empty(t, r.stop(), "other paths get no span")
+}
+
+func TestEachChunkIsFlushedAtOnce(t *testing.T) {
+	proceed := make(chan struct{})
+	r := start(t, stall(proceed, make(chan struct{})))
+	stream := r.open() // The engine sends no more until this has returned.
+	defer stream.Close()
+	close(proceed)
+	rest, err := io.ReadAll(stream)
+	require.NoError(t, err)
+	assert.Equal(t, finish, string(rest))
+	assert.Equal(t, ptrace.StatusCodeUnset, r.await(1).Status().Code())
+}
+
+func TestCancelReachesTheEngine(t *testing.T) {
+	t.Run("in mid-stream", func(t *testing.T) {
+		left := make(chan struct{})
+		r := start(t, stall(nil, left))
+		require.NoError(t, r.open().Close())
+		<-left
+		assert.Equal(t, "aborted", r.await(1).Attr(attr.ErrorType))
+	})
+	t.Run("before the reply", func(t *testing.T) {
+		ctx, cancel := context.WithCancel(t.Context())
+		left := make(chan struct{})
+		r := start(t, func(_ http.ResponseWriter, r *http.Request) {
+			_, _ = io.Copy(io.Discard, r.Body)
+			cancel()
+			<-r.Context().Done()
+			close(left)
+		})
+		_, err := r.client.Do(r.request(chat, strings.NewReader(prompt)).WithContext(ctx)) //nolint:bodyclose // There is no reply.
+		require.ErrorIs(t, err, context.Canceled)
+		<-left
+		span := r.await(1)
+		assert.Equal(t, "aborted", span.Attr(attr.ErrorType))
+		assert.Equal(t, "m", span.Attr(attr.Model))
+	})
+}
+
+func TestABrokenStreamIsBrokenForTheClientToo(t *testing.T) {
+	r := start(t, func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		emit(w, token)
+		panic(http.ErrAbortHandler)
+	})
+	stream := r.open()
+	defer stream.Close()
+	_, err := io.ReadAll(stream)
+	require.ErrorIs(t, err, io.ErrUnexpectedEOF)
+	assert.Equal(t, "truncated", r.await(1).Attr(attr.ErrorType))
+}
+
+func TestHostCheck(t *testing.T) {
+	r := start(t, generate, func(r *rig) { r.cfg.AllowedHosts = []string{"Chat", "*.ns.svc"} })
+	// These are header values only: every connection goes to the rig.
+	for host, want := range map[string]int{
+		"localhost:11435": 200, "LOCALHOST": 200, "[::1]:1": 200, "10.0.0.5:1": 200, "app.localhost": 200, "chat.ns.svc.cluster.local": 200,
+		"chat:80": 200, "a.ns.svc": 200,
+		"llm.example.com": 403, "localhost.example.com": 403, "notlocalhost": 403, "collector:11435": 403, "203.0.113.5": 403, "xns.svc": 403,
+	} {
+		got := r.post(chat, "Host", host)
+		assert.Equal(t, want, got.status, host)
+		assert.Equal(t, want == 403, strings.Contains(got.body, "allowed_hosts"), host)
+	}
+	assert.Len(t, r.stop(), 8, "a refused request gets no span")
+}
+
+func TestTheEngineStillJudgesOrigin(t *testing.T) {
+	r := start(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Origin") != "http://"+r.Host {
+			w.WriteHeader(http.StatusForbidden)
+		}
+	})
+	assert.Equal(t, 200, r.post("/", "Host", "gw.internal:8080", "Origin", "http://gw.internal:8080").status)
+	assert.Equal(t, 403, r.post("/", "Host", "gw.internal:8080", "Origin", "http://gw.internal:9090").status)
+	assert.Equal(t, 403, r.post("/", "Origin", "https://app.example.com").status)
+}
+
+type filler struct{}
+
+func (filler) Read(p []byte) (int, error) {
+	for i := range p {
+		p[i] = 'x'
+	}
+	return len(p), nil
+}
+
+func TestHugeBodiesTakeLittleMemory(t *testing.T) {
+	const size = 48 << 20
+	huge := func(before, after string) io.Reader {
+		return io.MultiReader(strings.NewReader(before), io.LimitReader(filler{}, size), strings.NewReader(after))
+	}
+	r := start(t, func(w http.ResponseWriter, r *http.Request) {
+		n, _ := io.Copy(io.Discard, r.Body)
+		assert.Greater(t, n, int64(size))
+		w.Header().Set("Content-Type", "application/x-ndjson")
+		_, _ = io.Copy(w, huge(`{"response":"`, `","done":true,"eval_count":7}`+"\n"))
+	})
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	response, err := r.client.Do(r.request("/api/generate", huge(`{"images":["`, `"],"model":"last"}`)))
+	require.NoError(t, err)
+	defer response.Body.Close()
+	n, err := io.Copy(io.Discard, response.Body)
+	require.NoError(t, err)
+	span := r.await(1)
+	runtime.ReadMemStats(&after)
+
+	assert.Greater(t, n, int64(size))
+	assert.Equal(t, "last", span.Attr(attr.Model))
+	assert.Equal(t, "7", span.Attr(attr.OutputTokens))
+	assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(size/8))
+}
+
+func TestShutdownLetsAStreamFinish(t *testing.T) {
+	proceed := make(chan struct{})
+	r := start(t, stall(proceed, make(chan struct{})), func(r *rig) { r.cfg.DrainTimeout = time.Hour })
+	stream := r.open()
+	defer stream.Close()
+	spans := make(chan []testbed.Span)
+	go func() { spans <- r.stop() }()
+	require.Eventually(t, func() bool {
+		conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", r.cfg.Endpoint)
+		return err != nil || conn.Close() != nil
+	}, testbed.Patience, time.Millisecond, "the listener closes")
+
+	close(proceed)
+	rest, err := io.ReadAll(stream)
+	require.NoError(t, err)
+	assert.Equal(t, finish, string(rest))
+	requests := <-spans
+	require.Len(t, requests, 1)
+	assert.Empty(t, requests[0].Attr(attr.ErrorType))
+}
+
+func TestShutdownThenClosesIt(t *testing.T) {
+	left := make(chan struct{})
+	r := start(t, stall(nil, left), func(r *rig) { r.cfg.DrainTimeout = 0 })
+	stream := r.open()
+	defer stream.Close()
+	requests := r.stop()
+	<-left
+	_, err := io.ReadAll(stream)
+	require.Error(t, err)
+	require.Len(t, requests, 1)
+	assert.Equal(t, "shutdown", requests[0].Attr(attr.ErrorType))
+	assert.EqualValues(t, 1, r.finished())
+}
