@@ -14,4 +14,6 @@ type Engine struct {
 	Metrics *Metrics
 	// Replies reads its HTTP replies for the proxy; nil if it traces by itself.
 	Replies *Replies
+	// Setup says how to turn its telemetry on.
+	Setup *Setup
 }

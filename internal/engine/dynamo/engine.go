@@ -11,4 +11,5 @@ var Engine = engine.Engine{
 	Name:    Name,
 	Title:   "Dynamo",
 	Metrics: &metrics,
+	Setup:   &setup,
 }

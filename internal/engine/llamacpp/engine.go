@@ -12,4 +12,5 @@ var Engine = engine.Engine{
 	Title:   "llama.cpp",
 	Metrics: &metrics,
 	Replies: &replies,
+	Setup:   &setup,
 }

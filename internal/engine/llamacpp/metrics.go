@@ -1,8 +1,6 @@
 package llamacpp
 
 import (
-	"encoding/json"
-
 	"github.com/phasetree/phasetree/internal/engine"
 	"github.com/phasetree/phasetree/internal/metric"
 )
@@ -26,13 +24,8 @@ var metrics = engine.Metrics{
 }
 
 func onlyModel(reply []byte) string {
-	var list struct {
-		Data []struct {
-			ID string `json:"id"`
-		} `json:"data"`
+	if models := engine.ModelsIn(reply); len(models) == 1 {
+		return models[0]
 	}
-	if json.Unmarshal(reply, &list) != nil || len(list.Data) != 1 {
-		return ""
-	}
-	return list.Data[0].ID
+	return ""
 }

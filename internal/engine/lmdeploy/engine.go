@@ -12,4 +12,5 @@ var Engine = engine.Engine{
 	Title:   "LMDeploy",
 	Metrics: &metrics,
 	Replies: &replies,
+	Setup:   &setup,
 }

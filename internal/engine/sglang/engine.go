@@ -12,4 +12,5 @@ var Engine = engine.Engine{
 	Title:   "SGLang",
 	Spans:   newReader,
 	Metrics: &metrics,
+	Setup:   &setup,
 }

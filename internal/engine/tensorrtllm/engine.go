@@ -12,4 +12,5 @@ var Engine = engine.Engine{
 	Title:   "TensorRT-LLM",
 	Spans:   newReader,
 	Metrics: &metrics,
+	Setup:   &setup,
 }

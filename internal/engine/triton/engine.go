@@ -12,4 +12,5 @@ var Engine = engine.Engine{
 	Title:   "Triton",
 	Spans:   newReader,
 	Metrics: &metrics,
+	Setup:   &setup,
 }

@@ -12,4 +12,5 @@ var Engine = engine.Engine{
 	Title:   "vLLM",
 	Spans:   newReader,
 	Metrics: &metrics,
+	Setup:   &setup,
 }

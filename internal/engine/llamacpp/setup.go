@@ -1,0 +1,12 @@
+package llamacpp
+
+import (
+	"github.com/phasetree/phasetree/internal/engine"
+	"github.com/phasetree/phasetree/internal/phase"
+)
+
+var setup = engine.Setup{
+	Metrics: "start it with --metrics",
+	Phases:  []phase.Kind{phase.Queue, phase.Prefill, phase.Decode},
+	Limit:   "the full split only where the reply has timings",
+}
