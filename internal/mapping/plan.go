@@ -68,8 +68,8 @@ func NewPlan(layout *page.Layout, t *target.Target) *Plan {
 	}
 	inner, roles := map[string]bool{}, map[phase.Role]bool{}
 	type choice struct {
-		metric       *metric.Def
-		phase, model string
+		Row
+		model string
 	}
 	chosen := map[choice]*engine.Rule{}
 	for _, d := range dialects {
@@ -79,7 +79,7 @@ func NewPlan(layout *page.Layout, t *target.Target) *Plan {
 		for i := range d.Rules {
 			rule := &d.Rules[i]
 			for _, o := range d.apply(rule) {
-				c := choice{rule.Metric, rule.Phase, o.model}
+				c := choice{rowOf(rule), o.model}
 				if d.Outer && len(inner) > 0 && !inner[o.model] || cmp.Or(chosen[c], rule) != rule {
 					continue
 				}
@@ -143,11 +143,6 @@ func (p *Plan) EngineName() string {
 		return ""
 	}
 	return p.Engine.Name
-}
-
-// Gives reports whether the page gives a metric, for a phase if it has phases.
-func (p *Plan) Gives(def *metric.Def, phase string) bool {
-	return slices.ContainsFunc(p.outputs, func(o *output) bool { return o.rule.Metric == def && o.rule.Phase == phase })
 }
 
 // apply makes a rule's outputs, one for each model and outcome.
