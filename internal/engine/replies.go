@@ -12,6 +12,8 @@ import (
 type Replies struct {
 	// Server is the Server header of all its replies; empty if that does not name it.
 	Server string
+	// HangsUp is set if it closes connections that it has promised to keep open.
+	HangsUp bool
 	// Probe is a request whose reply shows that a server is this engine.
 	Probe Probe
 	// Endpoints maps its own generation and embedding paths to their operations.

@@ -59,20 +59,6 @@ type Proxy struct {
 	down     atomic.Bool
 }
 
-// NewTransport makes a transport that neither changes nor times out an exchange,
-// and that ignores HTTP_PROXY.
-func NewTransport() *http.Transport {
-	return &http.Transport{
-		DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
-		TLSHandshakeTimeout: 10 * time.Second,
-		DisableCompression:  true,
-		MaxIdleConnsPerHost: 1024,
-		// llama.cpp and uvicorn close an idle connection after 5 s, and a POST
-		// that meets the close cannot be retried.
-		IdleConnTimeout: 4 * time.Second,
-	}
-}
-
 // New makes a proxy.
 func New(settings Settings) *Proxy {
 	p := &Proxy{settings: settings, hosts: newHosts(settings.AllowedHosts)}

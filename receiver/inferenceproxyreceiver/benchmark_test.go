@@ -98,7 +98,6 @@ func (l load) engine(b *testing.B) http.HandlerFunc {
 	chunks := recorded.Chunks
 	return func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
-		w.Header().Set("Server", "llama.cpp")
 		ticker := time.NewTicker(l.gap)
 		defer ticker.Stop()
 		for range chunksPerStream - 1 {
@@ -152,7 +151,9 @@ func BenchmarkProxyProcess(b *testing.B) {
 	defer stop()
 	switch os.Getenv("BENCH_PROXY") {
 	case "receiver":
-		start(b, nil, detect, func(r *rig) { r.cfg.Endpoint, r.cfg.Upstream, r.traces = endpoint, upstream, consumertest.NewNop() })
+		start(b, nil, func(r *rig) {
+			r.cfg.Endpoint, r.cfg.Upstream, r.cfg.Engine, r.traces = endpoint, upstream, "llama_cpp", consumertest.NewNop()
+		})
 	case "bare":
 		target, err := url.Parse(upstream)
 		require.NoError(b, err)
@@ -160,8 +161,14 @@ func BenchmarkProxyProcess(b *testing.B) {
 		require.NoError(b, err)
 		bare := httputil.NewSingleHostReverseProxy(target)
 		// The default of two idle connections would be an unfair burden.
-		bare.Transport = &http.Transport{MaxIdleConnsPerHost: 1024}
-		server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: bare}}
+		transport := &http.Transport{MaxIdleConnsPerHost: 1024}
+		defer transport.CloseIdleConnections()
+		bare.Transport = transport
+		server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			// Without this it cuts off the odd stream whose first token comes at once.
+			_ = http.NewResponseController(w).EnableFullDuplex()
+			bare.ServeHTTP(w, r)
+		})}}
 		server.Start()
 		defer server.Close()
 	default:

@@ -88,6 +88,21 @@ func TestABrokenStreamIsBrokenForTheClientToo(t *testing.T) {
 	assert.Equal(t, "truncated", r.await(1).Attr(attr.ErrorType))
 }
 
+func TestConnectionsAreReusedUnlessTheEngineHangsUp(t *testing.T) {
+	for server, want := range map[string]int{"uvicorn": 1, "llama.cpp": 3} {
+		r := start(t, func(w http.ResponseWriter, r *http.Request) {
+			_, _ = io.Copy(io.Discard, r.Body)
+			w.Header().Set("Server", server)
+			emit(w, r.RemoteAddr)
+		})
+		connections := map[string]bool{}
+		for range 3 {
+			connections[r.post(chat).body] = true
+		}
+		assert.Len(t, connections, want, server)
+	}
+}
+
 func TestHostCheck(t *testing.T) {
 	r := start(t, generate, func(r *rig) { r.cfg.AllowedHosts = []string{"Chat", "*.ns.svc"} })
 	// These are header values only: every connection goes to the rig.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"net/http"
 	"sync"
 	"time"
 
@@ -25,7 +24,7 @@ const flushTimeout = 5 * time.Second
 type proxyReceiver struct {
 	cfg       *Config
 	logger    *zap.Logger
-	transport *http.Transport
+	transport *proxy.Transport
 	proxy     *proxy.Proxy
 	reporter  *reporter
 	server    *proxy.Server

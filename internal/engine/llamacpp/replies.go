@@ -10,8 +10,9 @@ import (
 )
 
 var replies = engine.Replies{
-	Server: "llama.cpp",
-	Probe:  engine.Probe{Path: "/health"},
+	Server:  "llama.cpp",
+	HangsUp: true, // after each stream
+	Probe:   engine.Probe{Path: "/health"},
 	Endpoints: map[string]string{
 		"/completion": reply.TextCompletion,
 		"/infill":     reply.TextCompletion,
