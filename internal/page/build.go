@@ -26,6 +26,13 @@ const (
 	suffixTotal   = "_total"
 )
 
+// The limits of one sample, far above what engines have. Adding a label to a
+// point takes longer the more it has.
+const (
+	maxLabels      = 256
+	maxSampleBytes = 1 << 20
+)
+
 // suffixes lists what each type adds to a family's name to name a sample.
 var suffixes = map[model.MetricType][]string{
 	model.MetricTypeCounter:        {suffixTotal, suffixCreated},
@@ -60,7 +67,9 @@ type builder struct {
 	families  map[familyKey]*Family
 	series    map[seriesKey]*Series
 	buckets   map[*Series][]bucket
-	own       Labels // reused from sample to sample
+	// Those of the current sample: all of them, and those of its series.
+	labels labels.Labels
+	own    Labels
 }
 
 // build parses a page from nothing. body must have room for one more byte.
@@ -101,13 +110,25 @@ func build(body []byte, openMetrics bool, maxSeries int) (Page, error) {
 		p.samples = append(p.samples, sample{int32(start + shift), int32(end + shift), int32(text.Len())})
 		p.Values = append(p.Values, 0)
 		p.set(slot, value, at)
-		var ls labels.Labels
-		parser.Labels(&ls)
-		if name, twice := ls.HasDuplicateLabelNames(); twice {
-			return Page{}, syntaxError(fmt.Errorf("label %q is repeated in %q", name, series))
+		if err := b.parseLabels(parser, series); err != nil {
+			return Page{}, syntaxError(err)
 		}
-		b.add(ls, slot)
+		b.add(b.labels, slot)
 	}
+}
+
+func (b *builder) parseLabels(parser textparse.Parser, series []byte) error {
+	if len(series) > maxSampleBytes {
+		return fmt.Errorf("a sample is over %d bytes long: %.100q", maxSampleBytes, series)
+	}
+	parser.Labels(&b.labels)
+	if b.labels.Len() > maxLabels {
+		return fmt.Errorf("a sample has over %d labels: %.100q", maxLabels, series)
+	}
+	if name, twice := b.labels.HasDuplicateLabelNames(); twice {
+		return fmt.Errorf("label %q is repeated in %.100q", name, series)
+	}
+	return nil
 }
 
 func (b *builder) describe(parser textparse.Parser, entry textparse.Entry) {
