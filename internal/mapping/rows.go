@@ -47,6 +47,9 @@ type Spelled struct {
 
 // Rules lists the ways in which an engine gives the row, the best first.
 func (r Row) Rules(e *engine.Engine) []Spelled {
+	if e.Metrics == nil {
+		return nil
+	}
 	var rules []Spelled
 	for _, d := range e.Metrics.Dialects {
 		for i := range d.Rules {

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 
+	translator "github.com/open-telemetry/opentelemetry-collector-contrib/pkg/translator/prometheus"
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/model/textparse"
@@ -148,7 +149,7 @@ func (b *builder) describe(parser textparse.Parser, entry textparse.Entry) {
 	case textparse.EntryHelp:
 		f.Help = string(text)
 	case textparse.EntryUnit:
-		f.Unit = string(text)
+		f.Unit = translator.UnitWordToUCUM(string(text))
 	default:
 		f.Type = model.MetricType(text)
 	}

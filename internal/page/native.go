@@ -83,7 +83,7 @@ func (p *Page) appendFamily(to pmetric.MetricSlice, f *Family, series []*Series,
 	m := to.AppendEmpty()
 	m.SetName(f.Name)
 	m.SetDescription(f.Help)
-	m.SetUnit(translator.UnitWordToUCUM(f.Unit))
+	m.SetUnit(f.Unit)
 	m.Metadata().PutStr(translator.MetricMetadataTypeKey, string(f.Type))
 	switch f.Type {
 	case model.MetricTypeHistogram:

@@ -89,11 +89,12 @@ func targetOf(pod *corev1.Pod, d declared, port int) target.Target {
 		}
 	}
 	a := annotationsOf(pod)
-	annotated, _ := strconv.ParseUint(a.Port, 10, 16) // what is no number is no port
-	if port != 0 && annotated != 0 && port != int(annotated) {
-		a = annotations{} // they describe another listener
+	if annotated, err := strconv.ParseUint(a.Port, 10, 16); err == nil {
+		if port = cmp.Or(port, int(annotated)); port != int(annotated) {
+			a = annotations{} // they describe another listener
+		}
 	}
-	port, t.Pod.Container = portOf(pod, cmp.Or(port, int(annotated)))
+	port, t.Pod.Container = portOf(pod, port)
 	if port == 0 {
 		return t
 	}

@@ -152,7 +152,7 @@ func (w *watcher) digest(object any) (any, error) {
 
 func (w *watcher) update(old, d *digest) {
 	switch {
-	case old.wanted == d.wanted && old.target == d.target:
+	case old.wanted == d.wanted && (old.target == d.target || !d.wanted):
 	case d.wanted && d.target.URL.Host != "":
 		w.targets.Put(d.target)
 	case d.wanted:

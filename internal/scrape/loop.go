@@ -23,7 +23,7 @@ const (
 	knocksPerInterval = 5
 	// slotsPerInterval is over how many instants the scrapes are spread. Targets
 	// that share one also share the cost of waking the process.
-	slotsPerInterval = 50
+	slotsPerInterval = 15
 	resolveEvery     = time.Minute
 )
 

@@ -30,7 +30,7 @@ var metrics = engine.Metrics{
 			{Metric: metric.RequestsWaiting, From: allPriorities("num_queue_reqs")},
 			{Metric: metric.RequestsAwaitingKV, From: allPriorities("num_prefill_inflight_queue_reqs", "num_decode_transfer_queue_reqs")},
 			// num_aborted_requests_total overlaps this, so it can be neither added nor taken away.
-			{Metric: metric.RequestsFinished, From: []engine.Source{{Name: "num_requests_total", Outcome: metric.OutcomeUnknown}}},
+			{Metric: metric.RequestsFinished, From: []engine.Source{{Name: "num_requests_total", Outcome: metric.OutcomeUnknown}}, Note: "Its outcome is unknown"},
 			{Metric: metric.KVCacheUtilization, From: allPriorities("token_usage"), Note: "The fullest of its pools"},
 			{Metric: metric.TokensInput, From: engine.From("prompt_tokens_total")},
 			{Metric: metric.TokensOutput, From: engine.From("generation_tokens_total")},

@@ -43,8 +43,8 @@ var tensorRTTokens = engine.Dialect{
 	Prefixes:   []string{"nv_llm_"},
 	ModelLabel: "model",
 	Rules: []engine.Rule{
-		{Metric: metric.TokensInput, From: engine.From("input_token_len_sum")},
-		{Metric: metric.TokensOutput, From: engine.From("output_token_len_sum")},
+		{Metric: metric.TokensInput, From: engine.From("input_token_len_sum"), Needs: needsTensorRT},
+		{Metric: metric.TokensOutput, From: engine.From("output_token_len_sum"), Needs: needsTensorRT},
 	},
 }
 
@@ -60,7 +60,7 @@ var core = engine.Dialect{
 			Metric: metric.TimeToFirstToken, From: engine.From("first_response_histogram_ms"), PerUnit: 1000,
 			Needs: "--metrics-config histogram_latencies=true", Note: "For a request that is not streamed, its whole time",
 		},
-		{Metric: metric.RequestsFinished, From: []engine.Source{
+		{Metric: metric.RequestsFinished, Note: "With the vLLM backend, a request succeeds when it is handed to vLLM", From: []engine.Source{
 			{Name: "request_success", Outcome: metric.OutcomeSuccess},
 			{Name: "request_failure", Label: "reason", Value: "CANCELED", Outcome: metric.OutcomeAborted},
 			{Name: "request_failure", Outcome: metric.OutcomeError},
