@@ -60,6 +60,12 @@ func rate(name string, matchers ...string) string {
 	return "rate(" + series(name, matchers...) + "[$__rate_interval])"
 }
 
+// frontmost leaves out the Dynamo workers whose page names no engine of its
+// own, since they report their frontend's requests again under the same labels.
+func frontmost(expr string) string {
+	return fmt.Sprintf(`%s unless on (instance) %s{%s="dynamo", %s="unknown"}`, expr, finished, engine, outcome)
+}
+
 func (g group) sum(expr string) query { return g.show("sum by (%s) (%s)", g, expr) }
 
 // ratio has no value while its divisor is zero.
@@ -73,12 +79,11 @@ func (g group) share(of, to string) query {
 	return g.show("(%s\n  or 0 * %s)\n/ (%s > 0)", g.sum(of).expr, whole, whole)
 }
 
-// p95 is for a scraped histogram. Even one engine's bounds differ between its
-// versions, so it uses only those that all pods of the group have.
-func (g group) p95(histogram string, matchers ...string) query {
-	buckets := rate(histogram+"_bucket", matchers...)
-	pods := rate(histogram+"_bucket", append(matchers, `le="+Inf"`)...)
-	return g.show("histogram_quantile(0.95,\n  sum by (le, %[1]s) (%[2]s)\n  and (count by (le, %[1]s) (%[2]s)\n    == on (%[1]s) group_left count by (%[1]s) (%[3]s))\n) >= 0", g, buckets, pods)
+// p95 is for a scraped histogram's buckets. Even one engine's bounds differ
+// between its versions, so it uses only those that all pods of the group have.
+func (g group) p95(buckets string) query {
+	pods := fmt.Sprintf("count by (le, %s) (%s)", g, buckets)
+	return g.show("histogram_quantile(0.95,\n  sum by (le, %[1]s) (%[2]s)\n  and (%[3]s\n    == on (%[1]s) group_left max by (%[1]s) (%[3]s))\n) >= 0", g, buckets, pods)
 }
 
 // quantile is for a histogram whose bounds are the same throughout a group.

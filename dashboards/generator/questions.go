@@ -30,6 +30,9 @@ const (
 	leftOut = " vLLM neither counts nor traces a request whose client left."
 )
 
+// requests counts each one once.
+var requests = frontmost(rate(finished, once))
+
 var variables = []struct{ name, label, from string }{
 	{"engine", engine, "{" + anyServer + "}"},
 	{"model", model, `{__name__=~"` + running + "|" + finished + "|" + traced + `", ` + engine + `=~"$engine"}`},
@@ -54,9 +57,9 @@ var questions = []struct {
 }{
 	{"Which model or pod is slow?", []panel{
 		graph("Time to first token, p95", units.Seconds, "All traffic, in the engine's own buckets. A disaggregated request waits for both of its legs.",
-			perRole.p95(firstToken)),
+			perRole.p95(rate(firstToken+"_bucket"))),
 		graph("Request duration, p95", units.Seconds, "All traffic. It grows with the length of answers too.",
-			perRole.p95(duration)),
+			perRole.p95(frontmost(rate(duration+"_bucket")))),
 		graph("Slowest pods to the first token, p95", units.Seconds, "One pod above the rest points to that pod; all rising together, to load.",
 			perPod.quantile(0.95, firstToken).top()),
 		graph("Slowest pods to the last token, p95", units.Seconds, "For engines that do not time the first token.",
@@ -75,11 +78,11 @@ var questions = []struct {
 	}}},
 	{"Are we out of capacity, or is one pod hot?", []panel{
 		graph("Requests waiting and running", units.Short, "Running that stays level while waiting grows means that the pods are full.",
-			perRole.sum(series(waiting)).named("waiting"), perRole.sum(series(running)).named("running")),
+			perRole.sum(series(waiting)).named("waiting"), perRole.sum(frontmost(series(running))).named("running")),
 		graph("Pods with most requests waiting", units.Short, "A queue on every pod needs more pods. A queue on one needs better routing.",
 			perPod.sum(series(waiting)).top()),
 		graph("Requests per second", units.RequestsPerSecond, "Finished requests. A disaggregated one counts once."+leftOut,
-			perModel.sum(rate(finished, once))),
+			perModel.sum(requests)),
 	}},
 	{"Is the KV cache full, and preempting?", []panel{
 		graph("Fullest KV caches", units.PercentUnit, "Near 100%, the engine admits nothing new and sets running requests aside.",
@@ -89,21 +92,21 @@ var questions = []struct {
 	}},
 	{"Did prompts grow, or cache hits fall?", []panel{
 		graph("Prompt tokens per request", units.Short, "The mean, cached tokens included.",
-			perModel.ratio(rate(input, once), rate(finished, once))),
+			perModel.ratio(rate(input, once), requests)),
 		graph("Share of prompt tokens found in a cache", units.PercentUnit, "In disaggregated serving, the prefill role's is the one that saves work.",
 			perRole.ratio(rate(cached), rate(input))),
 	}},
 	{"Is decode slower, or are answers longer?", []panel{
 		graph("Time between tokens, p95", units.Seconds, "Some engines time each gap, others one mean for each request. The two do not compare.",
-			perRole.p95(tokenGap, once).named("each gap"), perRole.p95(perToken, once).named("request's mean")),
+			perRole.p95(rate(tokenGap+"_bucket", once)).named("each gap"), perRole.p95(rate(perToken+"_bucket", once)).named("request's mean")),
 		graph("Output tokens per request", units.Short, "The mean. If this rose and the time between tokens did not, nothing is slower.",
-			perModel.ratio(rate(output, once), rate(finished, once))),
+			perModel.ratio(rate(output, once), requests)),
 		graph("Tokens per second", units.Short, "A disaggregated request's prompt counts once.",
 			perModel.sum(rate(input, once)).named("prompt"), perModel.sum(rate(output, once)).named("output")),
 	}},
 	{"Is it the KV transfer?", []panel{
 		graph("KV transfer as the engine measures it, p95", units.Seconds, "Trust this one first. It is empty if the engine has no such histogram.",
-			perRole.p95(enginePhase, transfers)),
+			perRole.p95(rate(enginePhase+"_bucket", transfers))),
 		graph("KV transfer in traces, p95", units.Seconds, "vLLM does not time the transfer, so its figure is estimated from the decode leg's queue time.",
 			perRole.and(timing).quantile(0.95, tracedPhase, transfers)),
 		graph("Requests waiting for a transfer", units.Short, "Growing while running requests do not: look at the link, not at capacity.",
@@ -111,7 +114,7 @@ var questions = []struct {
 	}},
 	{"Are requests failing?", []panel{
 		graph("Requests per second by outcome", units.RequestsPerSecond, "Unknown means that the engine counts all endings together."+leftOut,
-			perModel.and(outcome).sum(rate(finished, once))),
+			perModel.and(outcome).sum(requests)),
 		graph("Share of requests that ended in an error", units.PercentUnit, "By role, since either leg can fail. Empty for an engine that does not tell endings apart."+leftOut,
 			perRole.share(rate(finished, outcome+`="error"`), rate(finished, outcome+`!="unknown"`))),
 	}},
@@ -120,7 +123,7 @@ var questions = []struct {
 			query{`count(up{` + pod + `!=""} == 1)`, "up"},
 			group{pod}.show(`max by (%[1]s) (1 - up{%[1]s!=""}) > 0`, pod).named("down")),
 		graph("Share of requests traced", units.PercentUnit, "Zero means that tracing is off, or that spans do not arrive. Below 100%, the panels from traces show a sample.",
-			group{engine}.share(rate(traced), rate(finished))),
+			group{engine}.share(rate(traced), frontmost(rate(finished)))),
 		graph("Phases skipped per second", units.Short, "Phases that were left out, since the engine's spans were missing or impossible.",
 			group{"engine", "reason"}.rare(own("processor_phasetree_skips"), own("processor_phasetree_requests"))),
 		graph("Requests forgotten per second", units.Short, "Forgotten: the processor's memory of unfinished requests was full or too old. Late: phases that could not be passed on.",

@@ -87,7 +87,6 @@ spec:
             httpGet:
               path: /api/version
               port: http
-              httpHeaders: [{name: Host, value: ollama}]
           resources:
             requests: {cpu: 50m, memory: 256Mi}
             limits: {memory: 256Mi}

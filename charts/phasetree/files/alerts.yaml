@@ -75,7 +75,7 @@ groups:
             increase(phasetree_requests_finished_total{phasetree_outcome="error"}[5m])
           ) / (
             sum by (phasetree_engine, gen_ai_request_model, phasetree_role) (
-              increase(phasetree_requests_finished_total[5m])
+              increase(phasetree_requests_finished_total{phasetree_outcome!="unknown"}[5m])
             ) >= 10
           ) > 0.05 # threshold
         for: 5m

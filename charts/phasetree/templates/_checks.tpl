@@ -63,7 +63,7 @@ queue.size is too small to hold a burst: give it 512Mi or more
 {{- if and $v.queue.storageClass (not $v.queue.persistent) }}
 queue.storageClass has no effect: set queue.persistent to true
 {{- end }}
-{{- if ne (values $v.ports | uniq | len) (len $v.ports) }}
+{{- if ne (values $v.ports | toStrings | uniq | len) (len $v.ports) }}
 two of ports are the same: give each its own number
 {{- end }}
 {{- range $v.extraEnv }}
