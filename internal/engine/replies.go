@@ -14,8 +14,8 @@ type Replies struct {
 	Server string
 	// HangsUp is set if it closes connections that it has promised to keep open.
 	HangsUp bool
-	// Probe is a request whose reply shows that a server is this engine.
-	Probe Probe
+	// Probe is a request whose reply shows that a server is this engine; nil if Server does.
+	Probe *Probe
 	// Endpoints maps its own generation and embedding paths to their operations.
 	Endpoints map[string]string
 	// Fields are looked for in the replies of every engine, since servers imitate
@@ -29,9 +29,10 @@ type Replies struct {
 	Lacks []*metric.Def
 }
 
-// Probe is a GET that costs the engine nothing and wakes no model.
+// Probe is a GET that costs any server nothing. /health is none: some engines
+// generate a token to answer it.
 type Probe struct {
 	Path string
-	// Body matches the start of the reply; nil if the Server header decides.
+	// Body matches the start of the reply.
 	Body *regexp.Regexp
 }

@@ -40,6 +40,9 @@ func ByServerHeader(header http.Header) *engine.Engine {
 func DetectProxied(ctx context.Context, client *http.Client, server *url.URL) (*engine.Engine, error) {
 	for _, e := range Proxied() {
 		probe := e.Replies.Probe
+		if probe == nil {
+			continue
+		}
 		header, body, err := get(ctx, client, server.ResolveReference(&url.URL{Path: probe.Path}))
 		if err != nil {
 			return nil, fmt.Errorf("detecting the engine at %s: %w", server.Host, err)
@@ -47,7 +50,7 @@ func DetectProxied(ctx context.Context, client *http.Client, server *url.URL) (*
 		if signer := ByServerHeader(header); signer != nil {
 			return signer, nil
 		}
-		if probe.Body != nil && probe.Body.Match(body) {
+		if probe.Body.Match(body) {
 			return e, nil
 		}
 	}

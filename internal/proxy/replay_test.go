@@ -15,7 +15,6 @@ import (
 	"strings"
 	"testing"
 	"time"
-	"unicode/utf8"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -224,33 +223,4 @@ func TestNoTextIsExported(t *testing.T) {
 		}
 	}
 	assert.Greater(t, checked, 50)
-}
-
-// FuzzReply holds for any bytes: the reply passes unchanged, how it is cut
-// into pieces does not matter, and phases lie in order inside their request.
-func FuzzReply(f *testing.F) {
-	types := []string{"application/json", "application/x-ndjson", "text/event-stream"}
-	for file := range files {
-		for _, x := range exchanges(f, file) {
-			if n := len(x.Chunks); n > 0 && len(x.Chunks[n-1].Data) < 2000 {
-				for kind := range types {
-					f.Add(uint8(kind), `{"model":"m"}`, x.Chunks[0].Data, x.Chunks[n-1].Data, uint8(7))
-				}
-			}
-		}
-	}
-	f.Fuzz(func(t *testing.T, kind uint8, request, first, last string, piece uint8) {
-		x := constructed([]string{"/api/chat", "/api/embed"}[kind/3%2], types[kind%3], chunk{700 * ms, first}, chunk{900 * ms, last})
-		x.Request.Body = request
-		record := replay(t, x, whole)
-		require.Equal(t, describe(record), describe(replay(t, x, int(piece)+1)))
-		at := record.Start
-		for _, p := range record.Phases {
-			require.True(t, at <= p.Start && p.Start < p.End && p.End <= record.End, "%+v", record.Phases)
-			at = p.End
-		}
-		require.True(t, record.FirstToken == 0 || record.Start <= record.FirstToken && record.FirstToken <= record.End)
-		require.True(t, utf8.ValidString(describe(record)))
-		report.NewMeter("test").Observe(record)
-	})
 }

@@ -63,7 +63,7 @@ func (x *Exchange) Outcome() Outcome {
 		detail = " (" + b.ErrorType + ")"
 	}
 	switch {
-	case x.Status >= http.StatusBadRequest:
+	case x.Status >= http.StatusMultipleChoices: // A redirect generated nothing either.
 		status := strconv.Itoa(x.Status)
 		return Outcome{phase.Failed, status, "the engine answered " + status + detail}
 	case b.Failed:

@@ -125,16 +125,16 @@ func (l load) drive(b *testing.B, address string) time.Duration {
 				request, _ := http.NewRequestWithContext(b.Context(), http.MethodPost, "http://"+address+chat, strings.NewReader(body))
 				began := time.Now()
 				response, err := client.Do(request)
-				if !assert.NoError(b, err) {
+				if err != nil {
+					b.Error(err)
 					return
 				}
 				reader := bufio.NewReader(response.Body)
 				_, _ = reader.Peek(1)
 				waits[round*l.streams+stream] = time.Since(began)
 				rest, err := io.ReadAll(reader)
-				assert.NoError(b, err)
-				assert.True(b, strings.HasSuffix(string(rest), "[DONE]\n\n"))
-				assert.NoError(b, response.Body.Close())
+				assert.True(b, strings.HasSuffix(string(rest), "[DONE]\n\n"), "the stream broke: %v", err)
+				_ = response.Body.Close()
 			}
 		})
 	}

@@ -21,7 +21,7 @@ import (
 func TestBothWaysPassUnchanged(t *testing.T) {
 	r := start(t, func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
-		assert.Equal(t, prompt, string(body))
+		assert.Equal(t, prompt, string(body)) //nolint:testifylint // The bytes must match, not only their meaning.
 		assert.Equal(t, "/api/blobs/a%2Fb?x=1;y=%zz", r.RequestURI)
 		assert.Equal(t, http.Header{
 			"Authorization": {"Bearer key"}, "X-Forwarded-For": {"client"}, "User-Agent": {"agent"}, "Content-Length": {"63"},

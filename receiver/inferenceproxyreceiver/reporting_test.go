@@ -46,9 +46,9 @@ func TestDetection(t *testing.T) {
 		probes             int32
 	}{
 		"llama_cpp":         {server: "llama.cpp"},
-		"ollama":            {path: "/", page: "Ollama is running", probes: 2},
-		"lmdeploy":          {path: "/v1/models", page: `{"data":[{"id":"m","owned_by":"lmdeploy"}]}`, probes: 3},
-		"openai_compatible": {path: "/v1/models", page: `{"data":[{"id":"lmdeploy","owned_by":"vllm"}]}`, probes: 3},
+		"ollama":            {path: "/", page: "Ollama is running", probes: 1},
+		"lmdeploy":          {path: "/v1/models", page: `{"data":[{"id":"m","owned_by":"lmdeploy"}]}`, probes: 2},
+		"openai_compatible": {path: "/v1/models", page: `{"data":[{"id":"lmdeploy","owned_by":"vllm"}]}`, probes: 2},
 	} {
 		t.Run(want, func(t *testing.T) {
 			var probes atomic.Int32

@@ -60,7 +60,7 @@ func start(tb testing.TB, engine http.HandlerFunc, options ...func(*rig)) *rig {
 	}
 
 	settings := receivertest.NewNopSettings(metadata.Type)
-	settings.TelemetrySettings = r.telemetry.NewTelemetrySettings()
+	settings.MeterProvider = r.telemetry.NewTelemetrySettings().MeterProvider
 	core, logs := observer.New(zap.DebugLevel)
 	settings.Logger, r.logs = zap.New(core), logs
 	factory := NewFactory()

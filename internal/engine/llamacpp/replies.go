@@ -12,7 +12,6 @@ import (
 var replies = engine.Replies{
 	Server:  "llama.cpp",
 	HangsUp: true, // after each stream
-	Probe:   engine.Probe{Path: "/health"},
 	Endpoints: map[string]string{
 		"/completion": reply.TextCompletion,
 		"/infill":     reply.TextCompletion,

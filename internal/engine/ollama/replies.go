@@ -11,7 +11,7 @@ import (
 )
 
 var replies = engine.Replies{
-	Probe: engine.Probe{Path: "/", Body: regexp.MustCompile(`^Ollama is running`)},
+	Probe: &engine.Probe{Path: "/", Body: regexp.MustCompile(`^Ollama is running`)},
 	Endpoints: map[string]string{
 		"/api/chat":       reply.Chat,
 		"/api/generate":   reply.TextCompletion,
