@@ -36,7 +36,7 @@ type PartReader interface {
 	// and repeats, must not change the outcome. It reports whether a Detail
 	// span must stay although details are being dropped, and then gives it a
 	// parent that stays. The memory is locked.
-	Note(span ptrace.Span) (keep bool)
+	Note(span ptrace.Span, class Class) (keep bool)
 }
 
 // Redactor is a SpanReader whose spans can hold a user's text.

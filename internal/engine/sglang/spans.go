@@ -62,12 +62,12 @@ func (*reader) Classify(scope string, span ptrace.Span) engine.Class {
 	return engine.Detail
 }
 
-func (rd *reader) Note(span ptrace.Span) bool {
-	attrs := span.Attributes()
-	if _, root := attrs.Get("rid"); root {
+func (rd *reader) Note(span ptrace.Span, class engine.Class) bool {
+	if class == engine.Part {
 		rd.schedulers.Delete(engine.KeyOf(span)) // The root of another module.
 		return false
 	}
+	attrs := span.Attributes()
 	label, isThread := attrs.Get("thread_label")
 	if !isThread {
 		rd.noteSlice(span)

@@ -74,14 +74,10 @@ func classifyShard(scope, name string) engine.Class {
 	}
 }
 
-func (rd *reader) Note(span ptrace.Span) bool {
+func (rd *reader) Note(span ptrace.Span, class engine.Class) bool {
 	switch name := span.Name(); name {
 	case "send_generation":
-		if !engine.Failed(span) {
-			rd.noteToken(span, step{first: span.StartTimestamp(), last: span.StartTimestamp()})
-			return false
-		}
-		return rd.noteToken(span, step{first: span.StartTimestamp(), last: span.StartTimestamp(), failed: true})
+		return rd.noteToken(span, step{first: span.StartTimestamp(), last: span.StartTimestamp(), failed: engine.Failed(span)})
 	case "send_error":
 		return rd.noteToken(span, step{failed: true})
 	case "infer":
@@ -96,9 +92,7 @@ func (rd *reader) Note(span ptrace.Span) bool {
 			*links = append(*links, link{engine.IntervalOf(span), span.SpanID(), name == "schedule", engine.Failed(span)})
 		}
 	default:
-		if engine.Failed(span) && rd.Classify("", span) != engine.Part {
-			return engine.KeepIfFailed(span, rd.options)
-		}
+		return class == engine.Detail && engine.KeepIfFailed(span, rd.options)
 	}
 	return false
 }

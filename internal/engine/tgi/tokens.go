@@ -45,10 +45,9 @@ func (rd *reader) noteToken(span ptrace.Span, token step) bool {
 	if token.failed && rd.options.DropDetail {
 		span.SetParentSpanID(s.schedule) // Its step may be gone.
 	}
-	token.schedule = s.schedule
-	token.merge(*s)
-	rd.place(key, token, rd.sequences.Edit(key.With(s.schedule)))
-	return engine.Failed(span) || span.Name() == "send_error"
+	s.merge(token)
+	rd.place(key, *s, rd.sequences.Edit(key.With(s.schedule)))
+	return token.failed
 }
 
 // noteStep reports whether the step is the parent of a failure.

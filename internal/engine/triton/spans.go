@@ -68,7 +68,7 @@ func firstEvent(span ptrace.Span) string {
 	return span.Events().At(0).Name()
 }
 
-func (rd *reader) Note(span ptrace.Span) bool {
+func (rd *reader) Note(span ptrace.Span, _ engine.Class) bool {
 	if model, ok := span.Attributes().Get(keyModel); ok {
 		rd.noteCall(span, engine.Text(model))
 	} else if span.Name() == "compute" {

@@ -74,7 +74,7 @@ func (f *fleet) admit(name string, id pcommon.SpanID, oneToken bool, t *timeline
 		return nil
 	}
 	if name == "" {
-		return &leg{timeline: *t, key: legKey{role: phase.RoleDecode}, certain: true, transfers: new(transfers)}
+		return &leg{timeline: *t, key: legKey{role: phase.RoleDecode}, certain: true}
 	}
 
 	f.memory.Lock()

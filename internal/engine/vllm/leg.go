@@ -19,7 +19,7 @@ type leg struct {
 	key       legKey
 	certain   bool // of its role
 	run       run
-	transfers *transfers
+	transfers *transfers // nil on a server with no name
 	// undecided saves asking the estimator again at each tick.
 	undecided bool
 }
@@ -44,7 +44,7 @@ func (l *leg) Resolve(r *phase.Request, last bool) bool {
 		return false
 	default:
 		var transfer time.Duration
-		if l.server != "" {
+		if l.transfers != nil {
 			var decided bool
 			if transfer, decided = l.transfers.estimate(l.run, last); !decided {
 				l.undecided = true

@@ -1,0 +1,101 @@
+package assemble
+
+import (
+	"slices"
+
+	"go.opentelemetry.io/collector/consumer/consumererror"
+	"go.opentelemetry.io/collector/pdata/ptrace"
+
+	"github.com/phasetree/phasetree/internal/spanwriter"
+)
+
+// parcelSize keeps an export of late phases far below a backend's usual 4 MiB limit.
+const parcelSize = 512
+
+// post puts a settled request in the outbox. A full one loses its oldest.
+func (a *Assembler) post(h *held) {
+	if len(h.request.Phases) == 0 {
+		a.countOutcomes(h)
+		return
+	}
+	a.outbox = append(a.outbox, h)
+	a.outboxSize += 1 + h.weight
+	for a.outboxSize > a.limits.Outbox && len(a.outbox) > 1 {
+		oldest := a.outbox[0]
+		a.outbox[0], a.outbox = nil, a.outbox[1:]
+		a.outboxSize -= 1 + oldest.weight
+		a.readers[oldest.reader].stats.LateDropped.Add(1)
+	}
+	if len(a.outbox) >= parcelSize {
+		select {
+		case a.crowded <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// Crowded signals that the outbox should be emptied before the next Advance.
+func (a *Assembler) Crowded() <-chan struct{} { return a.crowded }
+
+// Deliver empties the outbox through send, and stops at the first error. After
+// a passing error the phases stay for the next call. Calls must not overlap.
+func (a *Assembler) Deliver(send func(ptrace.Traces) error) error {
+	for {
+		parcel := a.takeParcel()
+		if len(parcel) == 0 {
+			return nil
+		}
+		switch err := send(pack(parcel)); {
+		case err == nil:
+			a.countOutcomes(parcel...)
+		case consumererror.IsPermanent(err):
+			for _, h := range parcel {
+				a.readers[h.reader].stats.LateDropped.Add(1)
+			}
+			return err
+		default:
+			a.returnParcel(parcel)
+			return err
+		}
+	}
+}
+
+func (a *Assembler) takeParcel() []*held {
+	a.memory.Lock()
+	defer a.memory.Unlock()
+	n := min(len(a.outbox), parcelSize)
+	parcel := slices.Clone(a.outbox[:n])
+	clear(a.outbox[:n])
+	a.outbox = a.outbox[n:]
+	for _, h := range parcel {
+		a.outboxSize -= 1 + h.weight
+	}
+	return parcel
+}
+
+func (a *Assembler) returnParcel(parcel []*held) {
+	a.memory.Lock()
+	defer a.memory.Unlock()
+	for _, h := range parcel {
+		a.outboxSize += 1 + h.weight
+	}
+	a.outbox = append(parcel, a.outbox...)
+}
+
+// pack makes the spans afresh for each try, since a consumer may change them.
+func pack(parcel []*held) ptrace.Traces {
+	td := ptrace.NewTraces()
+	scopes := map[*origin]ptrace.SpanSlice{}
+	for _, h := range parcel {
+		spans, ok := scopes[h.origin]
+		if !ok {
+			resource := td.ResourceSpans().AppendEmpty()
+			h.origin.resource.CopyTo(resource.Resource())
+			resource.SetSchemaUrl(h.origin.schemaURL)
+			spans = spanwriter.NewScope(resource)
+			scopes[h.origin] = spans
+		}
+		spanwriter.Phases(spans, h.parent, &h.request)
+	}
+	return td
+}

@@ -1,0 +1,75 @@
+package phasetreeprocessor
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/phasetree/phasetree/internal/engine"
+	"github.com/phasetree/phasetree/internal/engines"
+)
+
+// EngineDetail says what becomes of an engine's per-rank, per-token and per-batch spans.
+type EngineDetail string
+
+// The values of engine_detail.
+const (
+	EngineDetailKeep EngineDetail = "keep"
+	EngineDetailDrop EngineDetail = "drop"
+)
+
+const (
+	minWait = 10 * time.Millisecond
+	maxWait = 5 * time.Minute
+)
+
+// Config is the processor's configuration.
+type Config struct {
+	// Wait is how long phases may wait for spans that arrive after their request span.
+	Wait time.Duration `mapstructure:"wait"`
+	// EngineDetail is keep or drop.
+	EngineDetail EngineDetail `mapstructure:"engine_detail"`
+	// KeepContent lets the prompts and replies in an engine's spans pass.
+	KeepContent bool `mapstructure:"keep_content"`
+	// CopyAttributes are copied from each request span to its phases.
+	CopyAttributes []string `mapstructure:"copy_attributes"`
+	// SkipEngines get no phases, for a version that sends its own.
+	SkipEngines []string `mapstructure:"skip_engines"`
+	// Triton holds the settings for that engine.
+	Triton TritonConfig `mapstructure:"triton"`
+}
+
+// TritonConfig holds the settings for Triton.
+type TritonConfig struct {
+	// LLMModels are the models whose calls give phases. Empty means the slowest
+	// step of each request.
+	LLMModels []string `mapstructure:"llm_models"`
+}
+
+// Validate reports every fault.
+func (c *Config) Validate() error {
+	var errs []error
+	if c.Wait < minWait || c.Wait > maxWait {
+		errs = append(errs, fmt.Errorf("'wait' is %v; it must be from %v to %v", c.Wait, minWait, maxWait))
+	}
+	if c.EngineDetail != EngineDetailKeep && c.EngineDetail != EngineDetailDrop {
+		errs = append(errs, fmt.Errorf("'engine_detail' is %q; it must be keep or drop", c.EngineDetail))
+	}
+	for _, key := range c.CopyAttributes {
+		if key == "" || strings.HasPrefix(key, "gen_ai.usage.") {
+			errs = append(errs, fmt.Errorf("'copy_attributes' holds %q; remove it: a key cannot be empty, and token counts on phases would multiply in sums", key))
+		}
+	}
+	traced := engines.Names(func(e *engine.Engine) bool { return e.Spans != nil })
+	for _, name := range c.SkipEngines {
+		if !slices.Contains(traced, name) {
+			errs = append(errs, fmt.Errorf("'skip_engines' holds %q; it must be one of %s", name, strings.Join(traced, ", ")))
+		}
+	}
+	if slices.Contains(c.Triton.LLMModels, "") {
+		errs = append(errs, errors.New("'triton::llm_models' holds an empty name; remove it"))
+	}
+	return errors.Join(errs...)
+}
