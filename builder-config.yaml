@@ -15,9 +15,22 @@ receivers:
   - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/receiver/filelogreceiver v0.165.0
   - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/receiver/kafkareceiver v0.165.0
 processors:
+  - gomod: github.com/phasetree/phasetree v0.0.0
+    import: github.com/phasetree/phasetree/processor/phasetreeprocessor
+    name: phasetreeprocessor
   - gomod: go.opentelemetry.io/collector/processor/memorylimiterprocessor v0.165.0
   - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/processor/filterprocessor v0.165.0
+connectors:
+  - gomod: github.com/phasetree/phasetree v0.0.0
+    import: github.com/phasetree/phasetree/connector/dynamoconnector
+    name: dynamoconnector
+  - gomod: github.com/phasetree/phasetree v0.0.0
+    import: github.com/phasetree/phasetree/connector/phasemetricsconnector
+    name: phasemetricsconnector
 exporters:
+  - gomod: github.com/phasetree/phasetree v0.0.0
+    import: github.com/phasetree/phasetree/exporter/waterfallexporter
+    name: waterfallexporter
   - gomod: go.opentelemetry.io/collector/exporter/otlpexporter v0.165.0
   - gomod: go.opentelemetry.io/collector/exporter/otlphttpexporter v0.165.0
   - gomod: go.opentelemetry.io/collector/exporter/debugexporter v0.165.0

@@ -14,6 +14,10 @@ import (
 	filterprocessor "github.com/open-telemetry/opentelemetry-collector-contrib/processor/filterprocessor"
 	filelogreceiver "github.com/open-telemetry/opentelemetry-collector-contrib/receiver/filelogreceiver"
 	kafkareceiver "github.com/open-telemetry/opentelemetry-collector-contrib/receiver/kafkareceiver"
+	dynamoconnector "github.com/phasetree/phasetree/connector/dynamoconnector"
+	phasemetricsconnector "github.com/phasetree/phasetree/connector/phasemetricsconnector"
+	waterfallexporter "github.com/phasetree/phasetree/exporter/waterfallexporter"
+	phasetreeprocessor "github.com/phasetree/phasetree/processor/phasetreeprocessor"
 	inferenceproxyreceiver "github.com/phasetree/phasetree/receiver/inferenceproxyreceiver"
 	inferencereceiver "github.com/phasetree/phasetree/receiver/inferencereceiver"
 	"go.opentelemetry.io/collector/component"
@@ -87,6 +91,7 @@ func components() (otelcol.Factories, error) {
 	})
 
 	factories.Exporters, err = otelcol.MakeFactoryMap[exporter.Factory](
+		waterfallexporter.NewFactory(),
 		otlpexporter.NewFactory(),
 		otlphttpexporter.NewFactory(),
 		debugexporter.NewFactory(),
@@ -100,6 +105,7 @@ func components() (otelcol.Factories, error) {
 		return otelcol.Factories{}, err
 	}
 	factories.ExporterModules = makeModulesMap(factories.Exporters, map[component.Type]string{
+		waterfallexporter.NewFactory().Type():             "github.com/phasetree/phasetree v0.0.0",
 		otlpexporter.NewFactory().Type():                  "go.opentelemetry.io/collector/exporter/otlpexporter v0.165.0",
 		otlphttpexporter.NewFactory().Type():              "go.opentelemetry.io/collector/exporter/otlphttpexporter v0.165.0",
 		debugexporter.NewFactory().Type():                 "go.opentelemetry.io/collector/exporter/debugexporter v0.165.0",
@@ -111,6 +117,7 @@ func components() (otelcol.Factories, error) {
 	})
 
 	factories.Processors, err = otelcol.MakeFactoryMap[processor.Factory](
+		phasetreeprocessor.NewFactory(),
 		memorylimiterprocessor.NewFactory(),
 		filterprocessor.NewFactory(),
 	)
@@ -118,15 +125,22 @@ func components() (otelcol.Factories, error) {
 		return otelcol.Factories{}, err
 	}
 	factories.ProcessorModules = makeModulesMap(factories.Processors, map[component.Type]string{
+		phasetreeprocessor.NewFactory().Type():     "github.com/phasetree/phasetree v0.0.0",
 		memorylimiterprocessor.NewFactory().Type(): "go.opentelemetry.io/collector/processor/memorylimiterprocessor v0.165.0",
 		filterprocessor.NewFactory().Type():        "github.com/open-telemetry/opentelemetry-collector-contrib/processor/filterprocessor v0.165.0",
 	})
 
-	factories.Connectors, err = otelcol.MakeFactoryMap[connector.Factory]()
+	factories.Connectors, err = otelcol.MakeFactoryMap[connector.Factory](
+		dynamoconnector.NewFactory(),
+		phasemetricsconnector.NewFactory(),
+	)
 	if err != nil {
 		return otelcol.Factories{}, err
 	}
-	factories.ConnectorModules = makeModulesMap(factories.Connectors, map[component.Type]string{})
+	factories.ConnectorModules = makeModulesMap(factories.Connectors, map[component.Type]string{
+		dynamoconnector.NewFactory().Type():       "github.com/phasetree/phasetree v0.0.0",
+		phasemetricsconnector.NewFactory().Type(): "github.com/phasetree/phasetree v0.0.0",
+	})
 
 	return factories, nil
 }

@@ -30,8 +30,6 @@ func newCommand() *cobra.Command {
 		Version:      version.Version,
 		SilenceUsage: true,
 	}
-	root.AddCommand(
-		newDoctorCommand(),
-	)
+	root.AddCommand(newExplainCommand(), newReplayCommand(), newDoctorCommand())
 	return root
 }

@@ -97,8 +97,7 @@ func (b *Batch) addSpan(scope string, span ptrace.Span, neighbours int) (drop bo
 		return false
 	}
 	rd, t := &a.readers[b.reader], &b.tallies[b.reader]
-	wellFormed := !span.TraceID().IsEmpty() && !span.SpanID().IsEmpty() && span.SpanID() != span.ParentSpanID() &&
-		span.StartTimestamp() != 0 && span.StartTimestamp() <= span.EndTimestamp() && span.EndTimestamp() < 1<<62
+	wellFormed := !span.TraceID().IsEmpty() && !span.SpanID().IsEmpty() && span.SpanID() != span.ParentSpanID() && engine.Timed(span)
 	switch {
 	case rd.skipped:
 	case class == engine.Request && wellFormed:

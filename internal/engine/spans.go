@@ -81,6 +81,11 @@ func IntervalOf(span ptrace.Span) phase.Interval {
 	return phase.Interval{Start: span.StartTimestamp(), End: span.EndTimestamp()}
 }
 
+// Timed reports whether a span's times are possible, and safe to subtract.
+func Timed(span ptrace.Span) bool {
+	return span.StartTimestamp() != 0 && span.StartTimestamp() <= span.EndTimestamp() && span.EndTimestamp() < 1<<62
+}
+
 // KeepIfFailed is Note's answer for a Detail span whose parent is being
 // dropped. One that shows an error stays, as a root, so that it is no orphan.
 func KeepIfFailed(span ptrace.Span, options Options) bool {

@@ -14,11 +14,16 @@ const maxText = 120
 
 // Text makes a name from outside safe to print: escape codes, line breaks and
 // other unprintable characters are spelled out, and a long one is cut.
-func Text(s string) string {
-	out := make([]byte, 0, min(len(s), maxText))
+func Text(s string) string { return printable(s, maxText) }
+
+// Path is Text for a file name, which is of no use when cut.
+func Path(s string) string { return printable(s, len(s)) }
+
+func printable(s string, limit int) string {
+	out := make([]byte, 0, min(len(s), limit))
 	for i, r := range s {
 		switch {
-		case i >= maxText:
+		case i >= limit:
 			return string(out) + "…"
 		case strconv.IsGraphic(r):
 			out = append(out, string(r)...)

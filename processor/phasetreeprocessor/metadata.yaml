@@ -12,6 +12,11 @@ attributes:
   engine:
     description: The engine, as in phasetree.engine.
     type: string
+  eviction_reason:
+    name_override: reason
+    description: Why state was given up. With wait_cut_short a request got its phases early, from the spans that had come.
+    type: string
+    enum: [capacity, expired, wait_cut_short]
   phase:
     description: The phase, as in phasetree.phase.
     type: string
@@ -20,11 +25,6 @@ attributes:
     description: Why no phase was made.
     type: string
     enum: [missing_duration, invalid_duration, duration_too_large, spans_missing, malformed_span]
-  eviction_reason:
-    name_override: reason
-    description: Why state was given up. With wait_cut_short a request got its phases early, from the spans that had come.
-    type: string
-    enum: [capacity, expired, wait_cut_short]
 
 telemetry:
   metrics:

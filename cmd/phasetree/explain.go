@@ -1,0 +1,78 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+	"go.opentelemetry.io/collector/pdata/ptrace"
+
+	"github.com/phasetree/phasetree/internal/explain"
+	"github.com/phasetree/phasetree/internal/terminal"
+	"github.com/phasetree/phasetree/internal/waterfall"
+)
+
+const maxSlowest = 1_000_000
+
+func newExplainCommand() *cobra.Command {
+	var in inputs
+	var options explain.Options
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "explain FILE...",
+		Short: "Show where recorded requests spent their time",
+		Long: `Show p50, p95 and p99 for each engine, model and phase, then the slowest requests.
+
+A file holds OTLP/JSON (one document, or one per line as the file exporter
+writes them) or Dynamo's request records, plain or gzip. "-" is standard input.`,
+		Example: "  phasetree explain traces.jsonl\n  phasetree explain --request chatcmpl-1234 traces.jsonl.gz",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if options.Slowest < 0 || options.Slowest > maxSlowest {
+				return fmt.Errorf("--slowest is %d; it must be from 0 to %d", options.Slowest, maxSlowest)
+			}
+			if err := in.open(cmd, args); err != nil {
+				return err
+			}
+			explainer := explain.New(options)
+			if err := in.read(func(td ptrace.Traces) error { explainer.Add(td); return nil }); err != nil {
+				return err
+			}
+			report := explainer.Report()
+			switch {
+			case report.Requests > 0:
+				return errors.Join(printReport(cmd.OutOrStdout(), report, options, asJSON), in.err())
+			case options.Request != "":
+				return fmt.Errorf("no request has the request id, trace id or span id %q; leave out --request to see the slowest", options.Request)
+			case in.faults > 0:
+				return in.err()
+			default:
+				return fmt.Errorf("found no inference request among %s; check that the engine's own tracing is on", plural(report.Spans, "span"))
+			}
+		},
+	}
+	cmd.Flags().StringVar(&options.Request, "request", "", "show only the request with this request id, trace id or span id")
+	cmd.Flags().IntVar(&options.Slowest, "slowest", 5, "how many requests to draw")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON, with times in seconds")
+	cmd.Flags().StringSliceVar(&options.TritonModels, "triton-llm-models", nil, "the Triton models whose calls give phases")
+	in.addFlags(cmd)
+	return cmd
+}
+
+func printReport(out io.Writer, report *explain.Report, options explain.Options, asJSON bool) error {
+	if asJSON {
+		encoder := json.NewEncoder(out)
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(report)
+	}
+	text := report.Waterfalls(waterfall.Style{Color: terminal.Color(out)})
+	if options.Request == "" {
+		if text != "" {
+			text = fmt.Sprintf("The slowest %d of %s:\n\n%s", len(report.Slowest), plural(report.Requests, "request"), text)
+		}
+		text = report.Summary() + text
+	}
+	_, err := io.WriteString(out, text)
+	return err
+}

@@ -1,0 +1,64 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/phasetree/phasetree/internal/terminal"
+)
+
+// progress counts the bytes read from a file, and shows them once reading takes a while.
+type progress struct {
+	source   io.Reader
+	read     atomic.Int64
+	size     int64 // 0 if unknown
+	name     string
+	out      io.Writer
+	rewrites bool // the line, as only a terminal can
+	due      time.Time
+	shown    bool
+}
+
+func newProgress(out io.Writer, name string, source io.Reader) *progress {
+	p := &progress{source: source, name: terminal.Text(name), out: out, rewrites: terminal.Is(out), due: time.Now().Add(time.Second)}
+	if file, ok := source.(*os.File); ok {
+		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+			p.size = info.Size()
+		}
+	}
+	return p
+}
+
+func (p *progress) Read(buffer []byte) (int, error) {
+	n, err := p.source.Read(buffer)
+	p.read.Add(int64(n))
+	return n, err
+}
+
+func (p *progress) show(now time.Time) {
+	if now.Before(p.due) {
+		return
+	}
+	read := p.read.Load()
+	line := fmt.Sprintf("%s: %d MB", p.name, read/1e6)
+	if p.size > 0 {
+		line += fmt.Sprintf(" of %d (%d%%)", p.size/1e6, 100*read/p.size)
+	}
+	if p.rewrites {
+		fmt.Fprint(p.out, "\r", line, "\x1b[K")
+		p.due, p.shown = now.Add(200*time.Millisecond), true
+	} else {
+		fmt.Fprintln(p.out, line)
+		p.due = now.Add(5 * time.Second)
+	}
+}
+
+func (p *progress) clear() {
+	if p.shown {
+		fmt.Fprint(p.out, "\r\x1b[K")
+		p.shown = false
+	}
+}

@@ -1,0 +1,120 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+	"go.opentelemetry.io/collector/pdata/pcommon"
+	"go.opentelemetry.io/collector/pdata/ptrace"
+
+	"github.com/phasetree/phasetree/internal/replay"
+	"github.com/phasetree/phasetree/internal/terminal"
+)
+
+func newReplayCommand() *cobra.Command {
+	var in inputs
+	var to replay.Destination
+	var keepTimes bool
+	cmd := &cobra.Command{
+		Use:   "replay FILE... --to ENDPOINT",
+		Short: "Send recorded requests to a collector",
+		Long: `Send the files that explain reads to an OTLP endpoint. All times move by one
+amount, so that the last span ends now. Ids stay as they are.`,
+		Example: "  phasetree replay traces.jsonl --to localhost:4317\n  phasetree replay traces.jsonl --to http://localhost:4318",
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if err = in.open(cmd, args); err != nil {
+				return err
+			}
+			sender, err := replay.Open(cmd.Context(), to)
+			if err != nil {
+				return err
+			}
+			defer func() { err = errors.Join(err, sender.Shutdown(cmd.Context())) }()
+
+			var shift time.Duration
+			if !keepTimes {
+				defer in.close()
+				if shift, err = timeSinceEnd(&in); err != nil {
+					return err
+				}
+			}
+			sent := 0
+			err = in.read(func(td ptrace.Traces) error {
+				replay.Shift(td, shift)
+				count := td.SpanCount()
+				if refusal := sender.ConsumeTraces(cmd.Context(), td); refusal != nil {
+					return fmt.Errorf("sending stopped after %s: %s; check that a collector listens at --to, and --protocol", plural(sent, "span"), terminal.Path(refusal.Error()))
+				}
+				sent += count
+				return nil
+			})
+			if err != nil {
+				return err
+			}
+			if sent == 0 && in.faults == 0 {
+				return errors.New("the input holds no span; give files of OTLP/JSON traces or Dynamo's request records")
+			}
+			fmt.Fprintf(cmd.OutOrStdout(), "Sent %s.\n", plural(sent, "span"))
+			return in.err()
+		},
+	}
+	cmd.Flags().StringVar(&to.Endpoint, "to", "", "the collector: host:port for gRPC, a URL for HTTP (ports 4317 and 4318 always mean their own protocol)")
+	cmd.Flags().StringVar(&to.Protocol, "protocol", "", "grpc or http, in place of going by --to")
+	cmd.Flags().StringToStringVar(&to.Headers, "header", nil, "a header to send, as name=value")
+	cmd.Flags().BoolVar(&keepTimes, "keep-times", false, "send the times as they were recorded")
+	in.addFlags(cmd)
+	cobra.CheckErr(cmd.MarkFlagRequired("to"))
+	return cmd
+}
+
+// timeSinceEnd reads the input once to find how long ago its last span ended.
+func timeSinceEnd(in *inputs) (time.Duration, error) {
+	if err := in.makeRereadable(); err != nil {
+		return 0, err
+	}
+	first := *in
+	first.quiet = true
+	var latest pcommon.Timestamp
+	err := first.read(func(td ptrace.Traces) error {
+		latest = max(latest, replay.LatestEnd(td))
+		return nil
+	})
+	if latest == 0 {
+		return 0, err
+	}
+	return time.Since(latest.AsTime()), err
+}
+
+// makeRereadable copies each pipe to a temporary file, until close.
+func (in *inputs) makeRereadable() error {
+	in.copies = map[string]string{}
+	for _, name := range in.names {
+		if info, err := os.Stat(name); name != "-" && err == nil && info.Mode().IsRegular() || in.copies[name] != "" {
+			continue
+		}
+		source, err := in.openFile(name)
+		if err != nil {
+			return err
+		}
+		file, err := os.CreateTemp("", "phasetree-")
+		if err == nil {
+			in.copies[name] = file.Name()
+			_, err = io.Copy(file, source)
+			err = errors.Join(err, file.Close())
+		}
+		if err = errors.Join(err, source.Close()); err != nil {
+			return fmt.Errorf("cannot keep a copy of piped input (%w); set TMPDIR, or use --keep-times", err)
+		}
+	}
+	return nil
+}
+
+func (in *inputs) close() {
+	for _, path := range in.copies {
+		os.Remove(path)
+	}
+}

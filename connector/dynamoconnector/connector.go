@@ -1,0 +1,60 @@
+package dynamoconnector
+
+import (
+	"context"
+	"sync"
+
+	"go.opentelemetry.io/collector/component"
+	"go.opentelemetry.io/collector/consumer"
+	"go.opentelemetry.io/collector/pdata/plog"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	"go.uber.org/zap"
+
+	"github.com/phasetree/phasetree/connector/dynamoconnector/internal/metadata"
+	"github.com/phasetree/phasetree/internal/engine/dynamo"
+	"github.com/phasetree/phasetree/internal/phase"
+)
+
+type recordConnector struct {
+	component.StartFunc
+	backend   dynamo.Backend
+	next      consumer.Traces
+	logger    *zap.Logger
+	telemetry *metadata.TelemetryBuilder
+	warn      sync.Once
+}
+
+func (*recordConnector) Capabilities() consumer.Capabilities { return consumer.Capabilities{} }
+
+func (c *recordConnector) Shutdown(context.Context) error {
+	c.telemetry.Shutdown()
+	return nil
+}
+
+func (c *recordConnector) ConsumeLogs(ctx context.Context, logs plog.Logs) error {
+	td, tally := dynamo.FromLogs(logs, c.backend)
+	if tally.Requests > 0 {
+		if err := c.next.ConsumeTraces(ctx, td); err != nil {
+			return err
+		}
+	}
+	if tally.Fault != nil {
+		c.warn.Do(func() {
+			c.logger.Warn("Skipped a malformed record; further ones are only counted. If it was cut off, raise the file_log receiver's max_log_size", zap.Error(tally.Fault))
+		})
+	}
+	add := func(counter metric.Int64Counter, n int, key, value string) {
+		if n > 0 {
+			counter.Add(ctx, int64(n), metric.WithAttributes(attribute.String(key, value)))
+		}
+	}
+	add(c.telemetry.ConnectorDynamoRecords, tally.Requests, "outcome", "request")
+	add(c.telemetry.ConnectorDynamoRecords, tally.OtherEvents, "outcome", "other_event")
+	add(c.telemetry.ConnectorDynamoRecords, tally.NoRecords, "outcome", "no_record")
+	add(c.telemetry.ConnectorDynamoRecords, tally.Malformed, "outcome", "malformed")
+	for reason := range phase.NumReasons {
+		add(c.telemetry.ConnectorDynamoSkips, tally.Skips[reason], "reason", reason.String())
+	}
+	return nil
+}

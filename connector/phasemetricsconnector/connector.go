@@ -1,0 +1,125 @@
+package phasemetricsconnector
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+	"go.opentelemetry.io/collector/component"
+	"go.opentelemetry.io/collector/connector"
+	"go.opentelemetry.io/collector/consumer"
+	"go.opentelemetry.io/collector/pdata/pmetric"
+	"go.opentelemetry.io/collector/pdata/ptrace"
+	"go.opentelemetry.io/otel/metric"
+	"go.uber.org/zap"
+
+	"github.com/phasetree/phasetree/connector/phasemetricsconnector/internal/metadata"
+	"github.com/phasetree/phasetree/internal/attr"
+	"github.com/phasetree/phasetree/internal/engine"
+	"github.com/phasetree/phasetree/internal/phasemeter"
+)
+
+// lastExportTimeout bounds the export at shutdown, for which the Collector sets no deadline.
+const lastExportTimeout = 5 * time.Second
+
+type metricsConnector struct {
+	meter     *phasemeter.Meter
+	next      consumer.Metrics
+	logger    *zap.Logger
+	telemetry *metadata.TelemetryBuilder
+	interval  time.Duration
+	// replica keeps the series of several collectors apart.
+	replica string
+
+	stop    context.CancelFunc
+	running sync.WaitGroup
+	failing bool
+}
+
+func newConnector(set connector.Settings, cfg *Config, next consumer.Metrics) (*metricsConnector, error) {
+	telemetry, err := metadata.NewTelemetryBuilder(set.TelemetrySettings)
+	if err != nil {
+		return nil, err
+	}
+	c := &metricsConnector{
+		meter:     phasemeter.New(cfg.MaxSeries, cfg.Expiry),
+		next:      next,
+		logger:    set.Logger,
+		telemetry: telemetry,
+		interval:  cfg.Interval,
+		replica:   cmp.Or(engine.TextOf(set.Resource.Attributes(), attr.ServiceInstanceID), uuid.NewString()),
+	}
+	observe := func(read func(phasemeter.Stats) int64) metric.Int64Callback {
+		return func(_ context.Context, o metric.Int64Observer) error {
+			o.Observe(read(c.meter.Stats()))
+			return nil
+		}
+	}
+	return c, errors.Join(
+		telemetry.RegisterConnectorPhaseMetricsOverflowCallback(observe(func(s phasemeter.Stats) int64 { return s.Overflow })),
+		telemetry.RegisterConnectorPhaseMetricsRepeatsCallback(observe(func(s phasemeter.Stats) int64 { return s.Repeats })),
+		telemetry.RegisterConnectorPhaseMetricsSeriesCallback(observe(func(s phasemeter.Stats) int64 { return s.Series })),
+	)
+}
+
+func (*metricsConnector) Capabilities() consumer.Capabilities { return consumer.Capabilities{} }
+
+func (c *metricsConnector) ConsumeTraces(_ context.Context, td ptrace.Traces) error {
+	c.meter.Add(td, time.Now())
+	return nil
+}
+
+func (c *metricsConnector) Start(context.Context, component.Host) error {
+	var ctx context.Context
+	ctx, c.stop = context.WithCancel(context.Background())
+	c.running.Go(func() {
+		ticker := time.NewTicker(c.interval)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-ticker.C:
+				c.export(ctx)
+			}
+		}
+	})
+	return nil
+}
+
+func (c *metricsConnector) Shutdown(ctx context.Context) error {
+	c.telemetry.Shutdown()
+	if c.stop == nil {
+		return nil
+	}
+	c.stop()
+	c.stop = nil
+	c.running.Wait()
+	ctx, cancel := context.WithTimeout(ctx, lastExportTimeout)
+	defer cancel()
+	c.export(ctx)
+	return nil
+}
+
+// export does not retry: the series are cumulative, so the next one makes up for it.
+func (c *metricsConnector) export(ctx context.Context) {
+	md := pmetric.NewMetrics()
+	resource := md.ResourceMetrics().AppendEmpty()
+	resource.Resource().Attributes().PutStr(attr.ServiceName, "phasetree")
+	resource.Resource().Attributes().PutStr(attr.ServiceInstanceID, c.replica)
+	scope := resource.ScopeMetrics().AppendEmpty()
+	scope.Scope().SetName(attr.Scope)
+	if c.meter.Collect(time.Now(), scope.Metrics()); scope.Metrics().Len() == 0 {
+		return
+	}
+	err := c.next.ConsumeMetrics(ctx, md)
+	if err != nil && !c.failing {
+		c.logger.Warn("The next consumer refuses phase metrics", zap.Error(err))
+	} else if err == nil && c.failing {
+		c.logger.Info("Phase metrics are no longer being refused")
+	}
+	c.failing = err != nil
+}

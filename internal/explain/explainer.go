@@ -1,0 +1,119 @@
+// Package explain summarises recorded requests by phase.
+package explain
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/collector/pdata/ptrace"
+
+	"github.com/phasetree/phasetree/internal/assemble"
+	"github.com/phasetree/phasetree/internal/phase"
+	"github.com/phasetree/phasetree/internal/tree"
+)
+
+const (
+	// window is the requests among which a late phase or a repeat is looked for.
+	window = 20_000
+	// maxGroups keeps a new model name on every request from flooding the report.
+	maxGroups = 1000
+	// maxMatches is far more requests than share an id or a trace that a person would read.
+	maxMatches = 1000
+)
+
+// Options say what to look for.
+type Options struct {
+	// Slowest is how many of the slowest requests to keep.
+	Slowest int
+	// Request, if set, picks the requests with this request id, trace id or span id.
+	Request      string
+	TritonModels []string
+}
+
+// Explainer gives spans their phases, as the processor does, and keeps the figures.
+type Explainer struct {
+	options   Options
+	assembler *assemble.Assembler
+	gatherer  *tree.Gatherer
+	groups    map[groupKey]*samples
+	slowest   []*tree.Request
+	spans     int
+}
+
+type groupKey struct{ engine, model, role string }
+
+type samples struct {
+	total, unexplained []time.Duration
+	phases             [phase.NumKinds][]time.Duration
+	estimated          [phase.NumKinds]int
+}
+
+// New makes an explainer.
+func New(options Options) *Explainer {
+	if options.Request != "" {
+		options.Slowest = maxMatches
+	}
+	e := &Explainer{options: options, groups: map[groupKey]*samples{}}
+	// The clock stands still: a request waits until it is complete, or is the
+	// oldest of too many, or the input ends.
+	limits := assemble.DefaultLimits
+	limits.Waiting = window / 2
+	e.assembler = assemble.New(assemble.Settings{Wait: time.Hour, KeepContent: true, TritonModels: options.TritonModels}, limits, time.Now())
+	e.gatherer = tree.NewGatherer(window, e.record)
+	return e
+}
+
+// Add takes in a batch of spans, which it changes.
+func (e *Explainer) Add(td ptrace.Traces) {
+	e.spans += td.SpanCount()
+	batch := e.assembler.NewBatch()
+	batch.Add(td)
+	batch.Done(true)
+	e.gatherer.Add(td, time.Time{})
+	e.gatherLate()
+}
+
+func (e *Explainer) gatherLate() {
+	_ = e.assembler.Deliver(func(td ptrace.Traces) error { // The only errors are this function's.
+		e.gatherer.Add(td, time.Time{})
+		return nil
+	})
+}
+
+func (e *Explainer) record(r *tree.Request) {
+	if id := e.options.Request; id != "" && id != r.ID && !strings.EqualFold(id, r.Key.Trace.String()) && !strings.EqualFold(id, r.Key.Span.String()) {
+		return
+	}
+	key := groupKey{r.Engine, r.Model, string(r.Role)}
+	if e.groups[key] == nil && len(e.groups) >= maxGroups {
+		key = groupKey{engine: "(others)"}
+	}
+	s := e.groups[key]
+	if s == nil {
+		s = new(samples)
+		e.groups[key] = s
+	}
+	s.total = append(s.total, r.Duration())
+	if len(r.Phases) > 0 {
+		s.unexplained = append(s.unexplained, r.Unexplained())
+	}
+	for kind, total := range tree.Totals(r.Phases) {
+		if total.Present {
+			s.phases[kind] = append(s.phases[kind], total.Duration)
+			if total.Timing == phase.Estimated {
+				s.estimated[kind]++
+			}
+		}
+	}
+
+	if e.slowest = append(e.slowest, r); len(e.slowest) > 2*e.options.Slowest+64 {
+		e.trim()
+	}
+}
+
+func (e *Explainer) trim() {
+	slices.SortStableFunc(e.slowest, func(a, b *tree.Request) int { return cmp.Compare(b.Duration(), a.Duration()) })
+	e.slowest = slices.Delete(e.slowest, min(len(e.slowest), e.options.Slowest), len(e.slowest))
+}

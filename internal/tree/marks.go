@@ -1,0 +1,51 @@
+// Package tree reads back what package spanwriter wrote: request spans and
+// their phases, from any engine.
+package tree
+
+import (
+	"cmp"
+
+	"go.opentelemetry.io/collector/pdata/pcommon"
+	"go.opentelemetry.io/collector/pdata/ptrace"
+
+	"github.com/phasetree/phasetree/internal/attr"
+	"github.com/phasetree/phasetree/internal/engine"
+	"github.com/phasetree/phasetree/internal/phase"
+)
+
+// Marks are our attributes on a request or phase span.
+type Marks struct {
+	Engine, Model, Role string
+	IsPhase             bool
+	Kind                phase.Kind
+	Timing              phase.Timing
+}
+
+// MarksOf reports false for a span that is neither a request nor a phase, or
+// whose times are impossible.
+func MarksOf(span ptrace.Span) (m Marks, ok bool) {
+	known := true
+	for key, value := range span.Attributes().All() {
+		switch key {
+		case attr.Engine:
+			m.Engine = engine.Text(value)
+		case attr.Model:
+			m.Model = engine.Text(value)
+		case attr.Role:
+			role, _ := phase.ParseRole(value.Str())
+			m.Role = string(role)
+		case attr.Phase:
+			m.IsPhase = true
+			m.Kind, known = phase.ParseKind(value.Str())
+		case attr.Timing:
+			m.Timing = phase.ParseTiming(value.Str())
+		}
+	}
+	return m, m.Engine != "" && known && engine.Timed(span)
+}
+
+// Instance names the server that a resource stands for; empty if unknown.
+func Instance(resource pcommon.Resource) string {
+	attrs := resource.Attributes()
+	return cmp.Or(engine.TextOf(attrs, attr.Instance), engine.TextOf(attrs, attr.ServiceInstanceID))
+}
