@@ -22,7 +22,7 @@ dist: ## Write archives of both programs, with checksums, to dist/; PLATFORMS=li
 	cd dist && $(SHA256) *.tar.gz >phasetree_$(VERSION)_checksums.txt
 
 image: image-files ## Build the container image with buildah or Docker; IMAGE=name:tag names it
-	$(IMAGE_BUILDER) build --platform linux/$(IMAGE_ARCH) --build-context files=$(IMAGE_FILES) -t $(IMAGE) .
+	$(IMAGE_BUILDER) build $(IMAGE_FLAGS) --platform linux/$(IMAGE_ARCH) --build-context files=$(IMAGE_FILES) -t $(IMAGE) .
 
 # What the Dockerfile copies into the image.
 image-files:

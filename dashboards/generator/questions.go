@@ -66,7 +66,7 @@ var questions = []struct {
 			perPod.quantile(0.95, duration).top()),
 	}},
 	{"In which phase?", []panel{
-		graph("Mean time in each phase, all traffic", units.Seconds, "From the engine's own histograms, so sampling does not touch it. Engines differ in the phases that they time.",
+		graph("Mean time in each phase, all traffic", units.Seconds, "From the engine's own histograms, so sampling does not touch it. Engines differ in the phases that they time. The queue of a vLLM decode pod includes the KV transfer.",
 			perRole.and(phase).ratio(rate(enginePhase+"_sum"), rate(enginePhase+"_count"))),
 		graph("Time in each phase, p95 of traced requests", units.Seconds, "From spans, with the same fine buckets for every engine.",
 			perRole.and(phase).quantile(0.95, tracedPhase)),
@@ -93,7 +93,7 @@ var questions = []struct {
 	{"Did prompts grow, or cache hits fall?", []panel{
 		graph("Prompt tokens per request", units.Short, "The mean, cached tokens included.",
 			perModel.ratio(rate(input, once), requests)),
-		graph("Share of prompt tokens found in a cache", units.PercentUnit, "In disaggregated serving, the prefill role's is the one that saves work.",
+		graph("Share of prompt tokens found in a cache", units.PercentUnit, "In disaggregated serving, the prefill role's is the one that saves work. Empty for an engine that does not count cached tokens, such as older vLLM.",
 			perRole.ratio(rate(cached), rate(input))),
 	}},
 	{"Is decode slower, or are answers longer?", []panel{
@@ -125,7 +125,7 @@ var questions = []struct {
 		graph("Share of requests traced", units.PercentUnit, "Zero means that tracing is off, or that spans do not arrive. Below 100%, the panels from traces show a sample.",
 			group{engine}.share(rate(traced), frontmost(rate(finished)))),
 		graph("Phases skipped per second", units.Short, "Phases that were left out, since the engine's spans were missing or impossible.",
-			group{"engine", "reason"}.rare(own("processor_phasetree_skips"), own("processor_phasetree_requests"))),
+			group{"engine", "reason"}.rare(own("processor_phasetree_skips")+" > 0", own("processor_phasetree_requests"))),
 		graph("Requests forgotten per second", units.Short, "Forgotten: the processor's memory of unfinished requests was full or too old. Late: phases that could not be passed on.",
 			group{"engine"}.rare(own("processor_phasetree_evictions"), own("processor_phasetree_requests")).named("forgotten"),
 			group{"engine"}.rare(own("processor_phasetree_late_dropped"), own("processor_phasetree_requests")).named("late")),

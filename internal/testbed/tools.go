@@ -15,6 +15,7 @@ var installers = map[string]string{
 	"helm":           conda + "kubernetes-helm=4.2.0",
 	"kube-apiserver": conda + "kubernetes-server=1.34.3",
 	"etcd":           conda + "etcd=3.4.16",
+	"buildah":        conda + "buildah=1.43.0 netavark",
 	"prometheus":     debianPrometheus,
 	"promtool":       debianPrometheus,
 	"jaeger": `go mod init jaeger
