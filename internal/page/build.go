@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"unique"
 
 	translator "github.com/open-telemetry/opentelemetry-collector-contrib/pkg/translator/prometheus"
 	"github.com/prometheus/common/model"
@@ -68,6 +69,10 @@ type builder struct {
 	families  map[familyKey]*Family
 	series    map[seriesKey]*Series
 	buckets   map[*Series][]bucket
+	labelSets map[string]Labels // most recur in many families
+	// The block so far.
+	text    []byte
+	samples []sample
 	// Those of the current sample: all of them, and those of its series.
 	labels labels.Labels
 	own    Labels
@@ -78,24 +83,26 @@ func build(body []byte, openMetrics bool, maxSeries int) (Page, error) {
 	p := Page{Layout: &Layout{Started: Absent, openMetrics: openMetrics}}
 	b := builder{
 		layout: p.Layout, described: map[string]*Family{}, families: map[familyKey]*Family{},
-		series: map[seriesKey]*Series{}, buckets: map[*Series][]bucket{},
+		series: map[seriesKey]*Series{}, buckets: map[*Series][]bucket{}, labelSets: map[string]Labels{},
 	}
-	var text strings.Builder
-	text.Grow(len(body))
 	parser, copied := newParser(body, openMetrics), 0
 	for {
 		entry, err := parser.Next()
 		switch {
 		case errors.Is(err, io.EOF):
-			text.Write(body[copied:])
-			p.text = text.String()
+			b.text = append(b.text, body[copied:]...)
+			b.endBlock()
+			p.Values = slices.Clone(p.Values)
 			b.finish()
 			return p, nil
 		case err != nil:
 			return Page{}, syntaxError(err)
-		case entry == textparse.EntrySeries && len(p.samples) == maxSeries, len(b.described) > 2*maxSeries:
+		case entry == textparse.EntrySeries && len(p.Values) == maxSeries, len(b.described) > 2*maxSeries:
 			return Page{}, ErrTooManySeries
 		case entry != textparse.EntrySeries:
+			if len(b.samples) > 0 {
+				b.endBlock()
+			}
 			b.describe(parser, entry)
 			continue
 		}
@@ -103,12 +110,12 @@ func build(body []byte, openMetrics bool, maxSeries int) (Page, error) {
 		start := cap(body) - cap(series)
 		end := start + len(series)
 		valueStart := len(body) - len(bytes.TrimLeft(body[end:], " \t"))
-		shift := text.Len() - copied
-		text.Write(body[copied:valueStart])
+		shift := len(b.text) - copied
+		b.text = append(b.text, body[copied:valueStart]...)
 		copied = valueStart + max(0, bytes.IndexAny(body[valueStart:], " \t\n"))
 
-		slot := Slot(len(p.samples))
-		p.samples = append(p.samples, sample{int32(start + shift), int32(end + shift), int32(text.Len())})
+		slot := Slot(len(p.Values))
+		b.samples = append(b.samples, sample{int32(start + shift), int32(end + shift), int32(len(b.text))})
 		p.Values = append(p.Values, 0)
 		p.set(slot, value, at)
 		if err := b.parseLabels(parser, series); err != nil {
@@ -116,6 +123,11 @@ func build(body []byte, openMetrics bool, maxSeries int) (Page, error) {
 		}
 		b.add(b.labels, slot)
 	}
+}
+
+func (b *builder) endBlock() {
+	b.layout.blocks = append(b.layout.blocks, block{unique.Make(string(b.text)), slices.Clone(b.samples)})
+	b.text, b.samples = b.text[:0], b.samples[:0]
 }
 
 func (b *builder) parseLabels(parser textparse.Parser, series []byte) error {
@@ -234,6 +246,7 @@ func (b *builder) familyOf(described Family) *Family {
 	f := b.families[key]
 	if f == nil {
 		f = new(described)
+		f.Name = strings.Clone(f.Name) // not the sample's labels with it
 		b.families[key] = f
 		b.layout.Families = append(b.layout.Families, f)
 	}
@@ -247,7 +260,10 @@ func (b *builder) seriesOf(f *Family, own Labels) *Series {
 	key := seriesKey{f, own.Key()}
 	s := b.series[key]
 	if s == nil {
-		s = &Series{Labels: slices.Clone(own), Value: Absent, Sum: Absent, Created: Absent}
+		if b.labelSets[key.labels] == nil {
+			b.labelSets[key.labels] = slices.Clone(own)
+		}
+		s = &Series{Labels: b.labelSets[key.labels], Value: Absent, Sum: Absent, Created: Absent}
 		b.series[key] = s
 		f.Series = append(f.Series, s)
 	}
@@ -278,11 +294,14 @@ func (b *builder) finish() {
 		f.Series = slices.DeleteFunc(f.Series, func(s *Series) bool { return s.Value == Absent })
 		return len(f.Series) == 0
 	})
-	text, samples := l.text, l.samples
+	blocks := l.blocks
 	l.slots = sync.OnceValue(func() map[string]Slot {
-		slots := make(map[string]Slot, len(samples))
-		for slot, s := range samples {
-			slots[text[s.start:s.end]] = Slot(slot)
+		slots, slot := map[string]Slot{}, Slot(0)
+		for _, block := range blocks {
+			for _, s := range block.samples {
+				slots[block.text.Value()[s.start:s.end]] = slot
+				slot++
+			}
 		}
 		return slots
 	})

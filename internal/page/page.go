@@ -6,6 +6,7 @@ package page
 import (
 	"math"
 	"strings"
+	"unique"
 
 	"github.com/prometheus/common/model"
 )
@@ -34,21 +35,29 @@ type Layout struct {
 	Started Slot
 
 	openMetrics bool
-	text        string   // the page with its values cut out
-	samples     []sample // by slot
-	metadata    uint64   // a hash of the HELP, TYPE and UNIT lines that ignores their order
+	blocks      []block
+	metadata    uint64 // a hash of the HELP, TYPE and UNIT lines that ignores their order
 	slots       func() map[string]Slot
 }
 
-// sample locates a sample's name and labels, and the place of its value, in Layout.text.
+// block is a stretch of the page, as a rule one family, with its values cut
+// out. Pages that differ in one label, such as a pid, share their other blocks.
+type block struct {
+	text    unique.Handle[string]
+	samples []sample // in the order of their slots
+}
+
+// sample locates a sample's name and labels, and the place of its value, in its block.
 type sample struct{ start, end, cut int32 }
 
 // Family is the series of one metric.
 type Family struct {
 	// Name ends in _total where a counter's samples do.
-	Name       string
-	Help, Unit string
-	Type       model.MetricType
+	Name string
+	Help string
+	// Unit is in UCUM.
+	Unit string
+	Type model.MetricType
 	// Scope holds the otel_scope_ labels, without that prefix.
 	Scope  Labels
 	Series []*Series

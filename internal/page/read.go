@@ -53,32 +53,43 @@ func (p *Page) Read(body []byte, openMetrics bool, maxSeries int) error {
 // refill reads a page that differs from the layout's only in its values. Text
 // that the parser has accepted once needs comparing, not parsing.
 func (p *Page) refill(body []byte) bool {
-	from := int32(0)
-	for slot, s := range p.samples {
-		known := p.text[from:s.cut]
-		if len(body) < len(known) || string(body[:len(known)]) != known {
+	slot := 0
+	for _, block := range p.blocks {
+		text, from := block.text.Value(), int32(0)
+		for _, s := range block.samples {
+			rest, ok := skip(body, text[from:s.cut])
+			end := bytes.IndexByte(rest, '\n')
+			if !ok || end < 0 {
+				return false
+			}
+			value, err := strconv.ParseFloat(string(rest[:end]), 64)
+			if err != nil {
+				return false
+			}
+			p.Values[slot] = value
+			body, from, slot = rest[end:], s.cut, slot+1
+		}
+		var ok bool
+		if body, ok = skip(body, text[from:]); !ok {
 			return false
 		}
-		body, from = body[len(known):], s.cut
-		end := bytes.IndexByte(body, '\n')
-		if end < 0 {
-			return false
-		}
-		value, err := strconv.ParseFloat(string(body[:end]), 64)
-		if err != nil {
-			return false
-		}
-		p.Values[slot], body = value, body[end:]
 	}
 	p.times = p.times[:0]
-	return string(body) == p.text[from:]
+	return len(body) == 0
+}
+
+func skip(body []byte, prefix string) (rest []byte, ok bool) {
+	if len(body) < len(prefix) || string(body[:len(prefix)]) != prefix {
+		return nil, false
+	}
+	return body[len(prefix):], true
 }
 
 // reparse reads a page that has the layout's samples in another order, as
 // TGI's does each time, or with timestamps.
 func (p *Page) reparse(body []byte) bool {
 	parser, slots := newParser(body, p.openMetrics), p.slots()
-	seen, missing, metadata := make([]bool, len(p.samples)), len(p.samples), uint64(0)
+	seen, missing, metadata := make([]bool, len(p.Values)), len(p.Values), uint64(0)
 	p.times = p.times[:0]
 	for {
 		entry, err := parser.Next()

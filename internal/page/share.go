@@ -3,6 +3,7 @@ package page
 import (
 	"hash/maphash"
 	"runtime"
+	"slices"
 	"sync"
 	"weak"
 )
@@ -16,10 +17,15 @@ var shared = struct {
 // share returns an equal layout that is already in use, or else l. Replicas of
 // a server then cost little more than their values.
 func share(l *Layout) *Layout {
-	key := maphash.String(seed, l.text)
+	var hash maphash.Hash
+	hash.SetSeed(seed)
+	for _, b := range l.blocks {
+		maphash.WriteComparable(&hash, b.text)
+	}
+	key, sameText := hash.Sum64(), func(a, b block) bool { return a.text == b.text }
 	shared.Lock()
 	defer shared.Unlock()
-	if twin := shared.layouts[key].Value(); twin != nil && twin.text == l.text && twin.openMetrics == l.openMetrics {
+	if twin := shared.layouts[key].Value(); twin != nil && slices.EqualFunc(twin.blocks, l.blocks, sameText) && twin.openMetrics == l.openMetrics {
 		return twin
 	}
 	shared.layouts[key] = weak.Make(l)
