@@ -1,0 +1,21 @@
+# Waterfalls and metrics for Ollama, llama.cpp, LMDeploy or any other
+# OpenAI-compatible server. Clients call the proxy in place of the engine.
+receivers:
+  inference_proxy:
+    endpoint: ${env:PHASETREE_PROXY_ENDPOINT:-localhost:11435}
+    upstream: ${env:PHASETREE_UPSTREAM:-http://localhost:11434}
+
+exporters:
+  waterfall: {}
+  prometheus:
+    endpoint: ${env:PHASETREE_METRICS_ENDPOINT:-localhost:8889}
+    enable_open_metrics: true # for exemplars
+
+service:
+  pipelines:
+    traces:
+      receivers: [inference_proxy]
+      exporters: [waterfall]
+    metrics:
+      receivers: [inference_proxy]
+      exporters: [prometheus]
