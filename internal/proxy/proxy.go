@@ -112,6 +112,8 @@ func (p *Proxy) rewrite(r *httputil.ProxyRequest) {
 			r.Out.Header[name] = values
 		}
 	}
+	// net/http answers this itself, and the engine would answer a second time.
+	r.Out.Header.Del("Expect")
 	// The engine judges Origin, in part by comparing it with Host. Host has just
 	// changed, so an Origin that was equal to it must follow.
 	if origin := r.In.Header.Get("Origin"); origin != "" && (origin == "http://"+r.In.Host || origin == "https://"+r.In.Host) {

@@ -31,7 +31,7 @@ func TestBothWaysPassUnchanged(t *testing.T) {
 		w.WriteHeader(http.StatusTemporaryRedirect)
 		_, _ = io.WriteString(w, "<html>\xff")
 	})
-	got := r.post("/api/blobs/a%2Fb?x=1;y=%zz", "Authorization", "Bearer key", "X-Forwarded-For", "client", "User-Agent", "agent")
+	got := r.post("/api/blobs/a%2Fb?x=1;y=%zz", "Authorization", "Bearer key", "X-Forwarded-For", "client", "User-Agent", "agent", "Expect", "100-continue")
 	got.header.Del("Date")
 	assert.Equal(t, answer{307, http.Header{"Location": {"/moved?x=1"}, "Content-Length": {"7"}}, "<html>\xff"}, got)
 	assert.Empty(t, r.stop(), "other paths get no span")
