@@ -94,8 +94,8 @@ func (g group) quantile(q float64, histogram string, matchers ...string) query {
 
 // own selects a counter of the collector itself, whose name has the suffix or
 // not, depending on how it reached Prometheus.
-func own(name string, matchers ...string) string {
-	return fmt.Sprintf("rate({%s}[$__rate_interval])", strings.Join(append([]string{`__name__=~"otelcol_` + name + `(_total)?"`}, matchers...), ", "))
+func own(name string) string {
+	return `rate({__name__=~"otelcol_` + name + `(_total)?"}[$__rate_interval])`
 }
 
 // ours leaves out the other collectors that Prometheus scrapes.

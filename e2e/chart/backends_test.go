@@ -4,6 +4,7 @@ package chart
 
 import (
 	"fmt"
+	"net/http"
 	"testing"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/phasetree/phasetree/e2e/internal/kube"
+	"github.com/phasetree/phasetree/internal/attr"
 	"github.com/phasetree/phasetree/internal/testbed"
 )
 
@@ -94,5 +96,22 @@ func TestPushedMetrics(t *testing.T) {
 				assert.Len(c, result, series, expr)
 			})
 		}
+	})
+}
+
+func TestDynamoRecords(t *testing.T) {
+	c, backend := kube.Start(t), testbed.StartBackend(t)
+	c.AddNamespace(t, "llm", nil)
+	r, _ := c.Install(t, "llm", "phasetree", kube.Example(t, "dynamo"), kube.Values(t, "{replicas: 1, traces: {endpoint: 'http://%s'}}", backend.GRPC))
+	url := "http://" + c.Run(t, r, kube.NewCredentials(t))[0].Address("otlp-http")
+	for _, line := range testbed.Lines(t, "dynamo/request-trace.otlp-logs.jsonl") {
+		require.NoError(t, testbed.Post(t.Context(), http.DefaultClient, url+"/v1/logs", "application/json", line))
+	}
+	testbed.Until(t, func(c *assert.CollectT) {
+		var phases []string
+		for _, span := range testbed.Spans(backend.Traces.AllTraces()...) {
+			phases = append(phases, span.Attr(attr.Phase))
+		}
+		assert.Subset(c, phases, []string{"queue", "prefill", "kv_transfer", "decode"})
 	})
 }

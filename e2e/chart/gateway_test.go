@@ -52,6 +52,11 @@ func TestGateway(t *testing.T) {
 					awaitTree(t, jaeger, request, e.name)
 				}
 			}
+			// The on-call page's search, which mixes a span's tag with its resource's.
+			found, err := testbed.Get(t.Context(), jaeger.URL+"/api/traces?service=vllm&tag=phasetree.phase:queue&tag=phasetree.instance:vllm-7")
+			require.NoError(t, err)
+			assert.Contains(t, string(found), `"value":"vllm-7"`)
+			assert.NotContains(t, string(found), `"value":"vllm-6"`)
 
 			// An engine's spans that reach two replicas must still give different series.
 			moved := engines[0].spans(t, 100+replicas)

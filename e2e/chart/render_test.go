@@ -46,7 +46,7 @@ func TestRenderExamples(t *testing.T) {
 		})
 	}
 	t.Run("all at once", func(t *testing.T) {
-		r := kube.Render(t, kube.Example(t, "dynamo"), kube.Example(t, "kafka"), kube.Example(t, "remote-write"), kube.Example(t, "tls"))
+		r := kube.Render(t, kube.Example(t, "extra-config"), kube.Example(t, "dynamo"), kube.Example(t, "kafka"), kube.Example(t, "remote-write"), kube.Example(t, "tls"))
 		validate(t, r, r.StatefulSet.Spec.Template.Spec)
 	})
 	t.Run("Ollama's sidecar", func(t *testing.T) {
@@ -63,10 +63,10 @@ func TestRenderVersionIsTheCollectors(t *testing.T) {
 
 func TestRenderFollowsSizes(t *testing.T) {
 	for size, want := range map[string][3]string{
-		"1Gi":   {"716MiB", "limit_mib: 921\n", "queue_size: 429496729\n"},
-		"1.5Gi": {"1075MiB", "limit_mib: 1382\n", "queue_size: 644245094\n"},
-		"600M":  {"400MiB", "limit_mib: 514\n", "queue_size: 239914188\n"},
-		"64Gi":  {"45875MiB", "limit_mib: 58982\n", "queue_size: 27487790694\n"},
+		"1Gi":   {"716MiB", "limit_mib: 921\n", "queue_size: 322122547\n"},
+		"1.5Gi": {"1075MiB", "limit_mib: 1382\n", "queue_size: 483183820\n"},
+		"600M":  {"400MiB", "limit_mib: 514\n", "queue_size: 179935641\n"},
+		"64Gi":  {"45875MiB", "limit_mib: 58982\n", "queue_size: 20615843020\n"},
 	} {
 		r := kube.Render(t, kube.Example(t, "minimal"), "--set=resources.requests.memory=256Mi,resources.limits.memory="+size+",queue.size="+size)
 		assert.Contains(t, r.StatefulSet.Spec.Template.Spec.Containers[0].Env, corev1.EnvVar{Name: "GOMEMLIMIT", Value: want[0]})

@@ -123,7 +123,7 @@ func TestDashboard(t *testing.T) {
 		capture := read(t, "testdata", "vllm", "pd.otlp.jsonl")
 		for _, id := range ids {
 			require.Len(t, id, 32)
-			assert.True(t, strings.Contains(capture, id[2:]), id) // The first byte is the round.
+			assert.Contains(t, capture, id[2:]) // The first byte is the round.
 		}
 	})
 

@@ -30,7 +30,13 @@ const topic, group = "phasetree-spans", "phasetree"
 // might. The result must be that of one collector that got them all.
 func TestTwoConsumers(t *testing.T) {
 	captures := testbed.Batches(t, "triton/llm.otlp.jsonl", "tgi/requests.otlp.jsonl")
-	want := throughOneCollector(t, captures)
+	// vLLM's transfer estimate must not suffer from Kafka where affinity holds.
+	pairs := testbed.Batches(t, "vllm/pd-busy.otlp.jsonl")
+	for _, span := range testbed.Spans(pairs...) {
+		resource := span.Resource.Resource().Attributes()
+		resource.PutStr(attr.Role, map[any]string{"a": "prefill", "b": "decode"}[resource.AsRaw()[attr.ServiceInstanceID]])
+	}
+	want := throughOneCollector(t, slices.Concat(captures, pairs))
 
 	c, secrets, backend := kube.Start(t), kube.NewCredentials(t), testbed.StartBackend(t)
 	broker, client := startBroker(t, secrets)
@@ -47,12 +53,14 @@ func TestTwoConsumers(t *testing.T) {
 	for i, span := range testbed.Spans(captures...) {
 		require.NoError(t, testbed.Export(t.Context(), http.DefaultClient, "http://"+pods[i%2].Address("otlp-http"), alone(span)))
 	}
+	require.NoError(t, testbed.Export(t.Context(), http.DefaultClient, "http://"+pods[0].Address("otlp-http"), pairs...))
 	testbed.Until(t, func(c *assert.CollectT) { assert.Equal(c, want, outline(backend)) })
 	for _, pod := range pods {
 		telemetry, err := testbed.Get(t.Context(), "http://"+pod.Address("telemetry")+"/metrics")
 		require.NoError(t, err)
-		assert.Regexp(t, `otelcol_processor_phasetree_phases\{.*\} [1-9]`, string(telemetry), "%s made no phases", pod.Name)
+		assert.Regexp(t, `otelcol_processor_phasetree_phases\{engine="(tgi|triton)".*\} [1-9]`, string(telemetry), "%s made no phases", pod.Name)
 	}
+	assertNoUserText(t, client)
 	testbed.Until(t, func(c *assert.CollectT) {
 		lags, err := kadm.NewClient(client).Lag(t.Context(), group)
 		require.NoError(c, err)
@@ -72,6 +80,28 @@ func startBroker(t *testing.T, secrets kube.Credentials) (string, *kgo.Client) {
 	require.NoError(t, err)
 	t.Cleanup(client.Close)
 	return cluster.ListenAddrs()[0], client
+}
+
+func assertNoUserText(t *testing.T, client *kgo.Client) {
+	t.Helper()
+	const key = "\x0a\x0ageneration" // TGI's attribute, as protobuf spells a key
+	capture, err := new(ptrace.ProtoMarshaler).MarshalTraces(testbed.Batches(t, "tgi/requests.otlp.jsonl")[0])
+	require.NoError(t, err)
+	require.Contains(t, string(capture), key)
+
+	ends, err := kadm.NewClient(client).ListEndOffsets(t.Context(), topic)
+	require.NoError(t, err)
+	var records int64
+	ends.Each(func(end kadm.ListedOffset) { records += end.Offset })
+	client.AddConsumeTopics(topic)
+	for records > 0 {
+		fetches := client.PollFetches(t.Context())
+		require.NoError(t, fetches.Err())
+		for _, record := range fetches.Records() {
+			require.NotContains(t, string(record.Value), key)
+			records--
+		}
+	}
 }
 
 func awaitBothAssigned(t *testing.T, client *kgo.Client) {

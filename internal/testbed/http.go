@@ -45,16 +45,22 @@ func Export(ctx context.Context, client *http.Client, url string, batches ...ptr
 		if err != nil {
 			return err
 		}
-		request, err := http.NewRequestWithContext(ctx, http.MethodPost, url+"/v1/traces", bytes.NewReader(body))
-		if err != nil {
-			return err
-		}
-		request.Header.Set("Content-Type", "application/x-protobuf")
-		if _, err := do(client, request); err != nil {
+		if err := Post(ctx, client, url+"/v1/traces", "application/x-protobuf", body); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// Post sends a body that must be answered with status 200.
+func Post(ctx context.Context, client *http.Client, url, contentType string, body []byte) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Content-Type", contentType)
+	_, err = do(client, request)
+	return err
 }
 
 func do(client *http.Client, request *http.Request) ([]byte, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"os"
 	"testing"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
@@ -34,7 +35,9 @@ service:
   extensions: [jaeger_storage, jaeger_query]
   pipelines: {traces: {receivers: [otlp], exporters: [jaeger_storage_exporter]}}
 `, j.GRPC, query, FreeAddress(tb)))
-	Start(tb, nil, Tool(tb, "jaeger"), "--config", config).Await(tb, "Everything is ready", 1)
+	p := Start(tb, nil, Tool(tb, "jaeger"), "--config", config)
+	tb.Cleanup(func() { p.Stop(os.Kill) }) // It has nothing to save.
+	p.Await(tb, "Everything is ready", 1)
 	return j
 }
 

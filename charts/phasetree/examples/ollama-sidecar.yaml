@@ -32,7 +32,7 @@ data:
         sending_queue:
           storage: file_storage
           sizer: bytes
-          queue_size: 100000000
+          queue_size: 75000000
           batch: {sizer: bytes, flush_timeout: 200ms, min_size: 500000, max_size: 3000000}
       prometheus:
         endpoint: 0.0.0.0:8889

@@ -60,7 +60,7 @@ auth:
 
 {{/*
 (list VALUES BATCH_BYTES): retry for ever from a queue on disk. The queues
-share 40% of the volume, since their files take up to twice what they hold.
+share 30% of the volume, since small batches take up to three times their size on disk.
 */}}
 {{- define "phasetree.delivery" -}}
 {{- $v := first . -}}
@@ -69,6 +69,6 @@ retry_on_failure: {max_elapsed_time: 0}
 sending_queue:
   storage: file_storage
   sizer: bytes
-  queue_size: {{ div (mul (include "phasetree.mib" (list "queue.size" $v.queue.size)) 1048576 40) (mul 100 $queues) }}
+  queue_size: {{ div (mul (include "phasetree.mib" (list "queue.size" $v.queue.size)) 1048576 30) (mul 100 $queues) }}
   batch: {sizer: bytes, flush_timeout: 200ms, min_size: 500000, max_size: {{ last . }}}
 {{- end }}

@@ -81,6 +81,13 @@ processors:
     limit_mib: {{ div (mul $memory 90) 100 }}
     spike_limit_mib: {{ div (mul $memory 15) 100 }}
   phasetree: {}
+  {{- if $v.kafka.brokers }}
+  {{- $settings := dig "processors" "phasetree" dict $v.extraConfig | default dict | deepCopy }}
+  # Before Kafka: takes out users' text, and gives vLLM its phases, since the
+  # transfer estimate needs all of a server's requests and Kafka spreads them.
+  phasetree/kafka:
+    {{- concat (list "sglang" "tgi" "triton") ($settings.skip_engines | default list) | uniq | set $settings "skip_engines" | toYaml | nindent 4 }}
+  {{- end }}
   {{- if $pushed }}
   # The gateway is no engine, so it must not count as a target.
   filter/self:
@@ -132,7 +139,7 @@ service:
     {{- if $v.kafka.brokers }}
     traces/kafka:
       receivers: [inference]
-      processors: [memory_limiter]
+      processors: [memory_limiter, phasetree/kafka]
       exporters: [kafka]
     {{- end }}
     traces:
