@@ -3,7 +3,6 @@ package mapping
 import (
 	"cmp"
 	"flag"
-	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -15,6 +14,7 @@ import (
 	"github.com/phasetree/phasetree/internal/engine"
 	"github.com/phasetree/phasetree/internal/engines"
 	"github.com/phasetree/phasetree/internal/metric"
+	"github.com/phasetree/phasetree/internal/phase"
 	"github.com/phasetree/phasetree/internal/testbed"
 )
 
@@ -73,7 +73,7 @@ func availability(row Row, e *engine.Engine) string {
 	case len(rules) > 0:
 		return "yes"
 	case e.Replies != nil && slices.Contains(e.Replies.Lacks, row.Metric) &&
-		(row.Phase == "" || strings.Contains(fmt.Sprint(e.Setup.Phases), row.Phase)):
+		(row.Phase == "" || slices.ContainsFunc(e.Setup.Phases, func(k phase.Kind) bool { return k.String() == row.Phase })):
 		return "proxy"
 	default:
 		return ""

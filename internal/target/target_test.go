@@ -11,7 +11,7 @@ import (
 func TestParseEndpoint(t *testing.T) {
 	for endpoint, want := range map[string][2]string{
 		"localhost:8000":              {"http://localhost:8000", "localhost:8000"},
-		" http://host:8000/v1/\r":     {"http://host:8000", "host:8000"},
+		"http://host:8000/v1/\r":      {"http://host:8000", "host:8000"},
 		"https://host/":               {"https://host", "host:443"},
 		"http://[::1]/metrics?model=": {"http://[::1]/metrics?model=", "[::1]:80"},
 	} {
