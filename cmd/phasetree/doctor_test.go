@@ -124,6 +124,17 @@ func TestDoctorReportsOnEveryAddressInOrder(t *testing.T) {
 	assert.NotContains(t, out, "secret")
 }
 
+func TestDoctorTakesReplicasTogether(t *testing.T) {
+	const labels = `{phasetree_engine="vllm",phasetree_instance="a"} 9` + "\n"
+	scrapes := httptest.NewServer(site{"/metrics": "phasetree_requests_finished_total" + labels})
+	defer scrapes.Close()
+	traces := httptest.NewServer(site{"/metrics": "phasetree_requests_traced_total" + labels})
+	defer traces.Close()
+	out, err := runDoctor(t, scrapes.URL, traces.URL)
+	require.NoError(t, err)
+	assert.Contains(t, out, "a: 9 requests finished, 9 traced")
+}
+
 func TestDoctorRefusesBadArguments(t *testing.T) {
 	address := testbed.FreeAddress(t)
 	for want, args := range map[string][]string{

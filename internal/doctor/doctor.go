@@ -41,7 +41,7 @@ type Doctor struct {
 // Examine makes one report for each address, be it an engine's or the collector's.
 func (d *Doctor) Examine(ctx context.Context, addresses []url.URL) []Report {
 	client := scrape.NewClient(d.Client, maxBytes, maxSeries)
-	reports, turns := make([]Report, len(addresses)), make(chan struct{}, atOnce)
+	reports, visits, turns := make([]Report, len(addresses)), make([]visit, len(addresses)), make(chan struct{}, atOnce)
 	var wg sync.WaitGroup
 	for i, address := range addresses {
 		turns <- struct{}{}
@@ -49,12 +49,13 @@ func (d *Doctor) Examine(ctx context.Context, addresses []url.URL) []Report {
 			defer func() { <-turns }()
 			ctx, cancel := context.WithTimeout(ctx, d.Timeout)
 			defer cancel()
-			v := visit{Doctor: d, client: client, address: address, Report: &reports[i]}
-			v.Address = address.Redacted()
-			v.examine(ctx)
+			reports[i].Address = address.Redacted()
+			visits[i] = visit{Doctor: d, client: client, address: address, Report: &reports[i]}
+			visits[i].examine(ctx)
 		})
 	}
 	wg.Wait()
+	judgeCollectors(visits)
 	return reports
 }
 
@@ -64,6 +65,8 @@ type visit struct {
 	*Report
 	client  *scrape.Client
 	address url.URL
+	// tallies is set if the address is a collector's.
+	tallies map[server]*tally
 }
 
 func (v *visit) examine(ctx context.Context) {
@@ -74,7 +77,7 @@ func (v *visit) examine(ctx context.Context) {
 		v.fail(failure)
 		return
 	case failure == nil && isCollectors(&reader.Page):
-		v.collector(&reader.Page)
+		v.tallies = talliesOn(&reader.Page)
 		return
 	}
 	plan := reader.Plan

@@ -42,6 +42,10 @@ var remedies = map[Reason]string{
 	TooLarge:     "if a page of this size is expected, raise max_page_bytes or max_series",
 }
 
+// closed reports whether no server seems to be there. Behind a port forwarder,
+// such as Docker's, a connection is reset instead of refused.
+func (r Reason) closed() bool { return r == Refused || r == Unreachable }
+
 // Failure is why a page could not be read.
 type Failure struct {
 	Reason Reason
@@ -53,7 +57,7 @@ func (f *Failure) Remedy() string { return remedies[f.Reason] }
 
 // Answered reports whether the server itself replied.
 func (f *Failure) Answered() bool {
-	return f.Reason != Refused && f.Reason != Unreachable && f.Reason != Timeout && f.Reason != Certificate
+	return !f.Reason.closed() && f.Reason != Timeout && f.Reason != Certificate
 }
 
 func transportFailure(err error) *Failure {

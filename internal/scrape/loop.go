@@ -18,8 +18,8 @@ import (
 const (
 	// glanceEvery is after how many intervals a replica looks again at a target that another scrapes.
 	glanceEvery = 10
-	// knocksPerInterval is how often a closed port is tried, so that a server's
-	// model is known by the time that its first spans come.
+	// knocksPerInterval is how often a server that is starting is tried, so that
+	// its model is known by the time that its first spans come.
 	knocksPerInterval = 5
 	// slotsPerInterval is over how many instants the scrapes are spread. Targets
 	// that share one also share the cost of waking the process.
@@ -40,6 +40,7 @@ type loop struct {
 	batcher    Batcher
 	reason     Reason // of the last read; empty if it worked
 	warned     bool
+	outdated   bool // the plan tells of a server that has gone
 	addresses  []netip.Addr
 	resolvedAt time.Time
 	published  *mapping.Plan
@@ -66,7 +67,7 @@ func (l *loop) run(ctx context.Context, delay time.Duration) {
 			due = l.next(began)
 		}
 		wait := time.Until(due)
-		if l.reason == Refused && l.pool.Servers != nil {
+		if (l.reason.closed() || l.reason == ServerError) && l.pool.Servers != nil {
 			wait = min(wait, l.pool.Interval/knocksPerInterval)
 		}
 		timer.Reset(wait)
@@ -114,8 +115,9 @@ func (l *loop) note(failure *Failure) {
 	if l.reason = ""; failure != nil {
 		l.reason = failure.Reason
 	}
-	if (l.reason == Refused) != (was == Refused) {
-		l.published = nil
+	// A pod keeps its model; the next server on a static target's port may not.
+	if outdated := failure != nil && (l.outdated || l.reason.closed() && l.target.Pod.UID == ""); outdated != l.outdated {
+		l.outdated, l.published = outdated, nil
 	}
 	if !l.owned {
 		return
@@ -169,8 +171,7 @@ func (l *loop) publish(ctx context.Context) {
 		Target: l.target, Addresses: l.addresses,
 		Engine: plan.Engine, Recognized: plan.Recognized, Hosts: plan.Hosts, Model: plan.Model, Role: plan.Role,
 	}
-	if l.reason == Refused && l.target.Pod.UID == "" {
-		// The next server on this port may well serve something else.
+	if l.outdated {
 		server.Model, server.Role = l.target.Model, l.target.Role
 	}
 	l.pool.Servers.Put(server)

@@ -73,6 +73,8 @@ func (f *fleet) answer(r *http.Request) (*http.Response, error) {
 	case hangs:
 		<-r.Context().Done()
 		return nil, r.Context().Err()
+	case down:
+		return reply(http.StatusServiceUnavailable, ""), nil
 	case refuses:
 		return nil, syscall.ECONNREFUSED
 	default:
@@ -223,6 +225,9 @@ func TestARestartWithAnotherModel(t *testing.T) {
 		f.pass(2 * interval)
 		assert.Empty(t, f.modelOf("s"))
 		assert.Len(t, ups(f.pass(4*interval), "s"), 4, "knocking adds no points")
+		f.serve("s", down)
+		f.pass(2 * interval)
+		assert.Empty(t, f.modelOf("s"), "the next server is still loading")
 		f.serve("s", prompts(`"new"`, 1))
 		f.pass(interval / knocksPerInterval)
 		assert.Equal(t, "new", f.modelOf("s"))

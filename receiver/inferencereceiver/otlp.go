@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"net/netip"
+	"sync"
 
 	"go.opentelemetry.io/collector/client"
 	"go.opentelemetry.io/collector/component"
@@ -12,6 +13,7 @@ import (
 	"go.opentelemetry.io/collector/receiver/otlpreceiver"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
+	"go.uber.org/zap"
 
 	"github.com/phasetree/phasetree/internal/engine"
 	"github.com/phasetree/phasetree/internal/engines"
@@ -71,6 +73,8 @@ type joiner struct {
 	joins   metric.Int64Counter
 	// counted holds each set of attributes ready, since making one allocates.
 	counted map[joinKey]metric.AddOption
+	logger  *zap.Logger
+	warned  sync.Once
 }
 
 type joinKey struct {
@@ -79,7 +83,10 @@ type joinKey struct {
 }
 
 func (r *inferenceReceiver) joining() consumer.Traces {
-	j := &joiner{r.traces, r.servers, engines.NewRecognizer(), r.telemetry.InferenceJoins, map[joinKey]metric.AddOption{}}
+	j := &joiner{
+		Traces: r.traces, servers: r.servers, engines: engines.NewRecognizer(),
+		joins: r.telemetry.InferenceJoins, counted: map[joinKey]metric.AddOption{}, logger: r.settings.Logger,
+	}
 	for _, e := range engines.All {
 		for _, result := range [...]join.Result{join.Joined, join.Unknown, join.Ambiguous} {
 			j.counted[joinKey{e, result}] = metric.WithAttributes(attribute.String("engine", e.Name), attribute.String("result", string(result)))
@@ -91,6 +98,12 @@ func (r *inferenceReceiver) joining() consumer.Traces {
 func (j *joiner) ConsumeTraces(ctx context.Context, batch ptrace.Traces) error {
 	j.servers.Stamp(batch, sender(ctx), j.engines, func(e *engine.Engine, result join.Result) {
 		j.joins.Add(ctx, 1, j.counted[joinKey{e, result}])
+		if result == join.Ambiguous {
+			j.warned.Do(func() {
+				j.logger.Warn("Spans fit several targets, so they get no instance, model or role", zap.String("engine", e.Name),
+					zap.String("remedy", "start each server with OTEL_RESOURCE_ATTRIBUTES=phasetree.instance=NAME, with its target's name"))
+			})
+		}
 	})
 	return j.Traces.ConsumeTraces(ctx, batch)
 }

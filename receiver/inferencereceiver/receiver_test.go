@@ -26,6 +26,8 @@ import (
 	"go.opentelemetry.io/collector/receiver/receivertest"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
@@ -40,6 +42,7 @@ import (
 type rig struct {
 	cfg       *Config
 	telemetry *componenttest.Telemetry
+	logs      *observer.ObservedLogs
 	grpc      *grpc.ClientConn
 	httpURL   string
 }
@@ -67,6 +70,8 @@ func (r *rig) start(t *testing.T, traces consumer.Traces, metrics consumer.Metri
 	t.Helper()
 	factory, settings := NewFactory(), receivertest.NewNopSettings(metadata.Type)
 	settings.TelemetrySettings = r.telemetry.NewTelemetrySettings()
+	core, observed := observer.New(zap.WarnLevel)
+	settings.Logger, r.logs = zap.New(core), observed
 	var components []component.Component
 	add := func(c receiver.Traces, err error) {
 		require.NoError(t, err)
@@ -130,6 +135,19 @@ func TestOneEngineOnLocalhost(t *testing.T) {
 		})
 	}
 	assert.Contains(t, r.counted(t, "otelcol_inference_joins"), "engine=vllm,result=joined")
+}
+
+func TestTwoEnginesOnLocalhostGiveOneWarning(t *testing.T) {
+	r := newRig(t, TargetConfig{Endpoint: testbed.FreeAddress(t), Engine: "vllm"}, TargetConfig{Endpoint: testbed.FreeAddress(t), Engine: "vllm"})
+	require.NoError(t, r.start(t, consumertest.NewNop(), nil, nil))
+	for range 2 {
+		testbed.Until(t, func(c *assert.CollectT) {
+			_, err := ptraceotlp.NewGRPCClient(r.grpc).Export(t.Context(), ptraceotlp.NewExportRequestFromTraces(testbed.VLLMRequest()))
+			require.NoError(c, err)
+			assert.Contains(c, r.counted(c, "otelcol_inference_joins"), "engine=vllm,result=ambiguous")
+		})
+	}
+	assert.Equal(t, 1, r.logs.FilterMessageSnippet("several targets").Len())
 }
 
 func TestAllSignalsShareOneServer(t *testing.T) {
