@@ -3,19 +3,39 @@ export CGO_ENABLED := 0
 export GOFLAGS += -trimpath
 
 VERSION := $(shell sed -n 's/^  version: //p' builder-config.yaml)
-GOLANGCI_LINT := bin/tools/golangci-lint
 GOLANGCI_LINT_VERSION := v2.15.0
+GOLANGCI_LINT := bin/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
+FUZZTIME ?= 1m
 
-.PHONY: build test lint generate e2e clean
+.PHONY: build demo run test e2e fuzz lint generate check-generated clean help
 
 build: ## Build both programs into bin/
 	go build -o bin/ ./cmd/...
+
+demo: build ## Draw recorded vLLM requests
+	@scripts/demo.sh
+
+ifdef PROXY
+export PHASETREE_UPSTREAM := $(PROXY)
+CONFIG ?= config/proxy.yaml
+endif
+ifdef ENGINE
+export PHASETREE_ENGINE := $(ENGINE)
+endif
+CONFIG ?= config/local.yaml
+
+run: build ## Run the collector on localhost; ENGINE=URL names the server, PROXY=URL stands in front of it
+	bin/otelcol-phasetree --config $(CONFIG)
 
 test: ## Run the tests, with the race detector and leak checks
 	CGO_ENABLED=1 go test -race ./...
 
 e2e: build ## Run the slow tests against real servers; RUN=regexp picks some
 	go test -tags e2e -count=1 -p 1 -timeout 90m -run '$(RUN)' -v ./e2e/...
+
+fuzz: ## Run each fuzzer for FUZZTIME
+	git grep -o '^func Fuzz[A-Za-z]*' -- '*_test.go' | while IFS=': ' read -r file _ name; do \
+		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) "./$$(dirname $$file)" || exit; done
 
 lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
 	go vet -tags e2e ./...
@@ -29,8 +49,15 @@ generate: ## Write all generated files again
 	gofmt -w cmd/otelcol-phasetree
 	printf '// Code generated from builder-config.yaml by make generate. DO NOT EDIT.\n\n// Package version names this release.\npackage version\n\n// Version is shared by both programs.\nconst Version = "%s"\n' $(VERSION) >internal/version/version.go
 	go generate ./...
+	go mod tidy
+
+check-generated: ## Fail if make generate would change anything
+	@scripts/unchanged-by.sh $(MAKE) generate
 
 clean: ## Remove what was built
 	rm -rf bin dist
 
--include make/*.mk
+help: ## List these targets
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1|/p' $(MAKEFILE_LIST) | awk -F'|' '{printf "%-16s %s\n", $$1, $$2}'
+
+include make/*.mk

@@ -9,10 +9,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/phasetree/phasetree/internal/gcpace"
 	"github.com/phasetree/phasetree/internal/version"
 )
 
 func main() {
+	gcpace.Start()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	// After the first interrupt, a second one ends a read that is blocked.
 	context.AfterFunc(ctx, stop)

@@ -127,7 +127,7 @@ func (b *Batch) addRequest(rd *reader, span ptrace.Span, neighbours int) {
 			b.unlock()
 			b.open = append(b.open, open{span: span, discard: true})
 			o := &b.open[len(b.open)-1]
-			o.request.Interval = engine.IntervalOf(span)
+			o.request.Interval, o.request.Engine = engine.IntervalOf(span), rd.stats.Engine
 			o.pending = rd.Read("", span, &o.request)
 		}
 		return

@@ -45,7 +45,9 @@ func (b *Batch) resolve(o *open) {
 		b.mark(o.reader, o.span, &h.request)
 		b.claim(h)
 	case o.discard:
-		o.pending.Resolve(&o.request, true)
+		if o.pending.Resolve(&o.request, true); outcome == nil {
+			*a.memory.Settled.Edit(key) = o.request
+		}
 	case outcome != nil && outcome.Interval == o.request.Interval:
 		// A retry. Its notes are spent, and an estimate would come out differently.
 		scratch := o.request

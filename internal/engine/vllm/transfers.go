@@ -25,6 +25,7 @@ type run struct {
 	window   phase.Interval // queued to scheduled
 	finished pcommon.Timestamp
 	prompt   int64
+	step     time.Duration // of the engine
 }
 
 // transfers estimates the KV transfers of one decode server. vLLM does not time
@@ -68,7 +69,7 @@ func (t *transfers) estimate(leg run, last bool) (transfer time.Duration, decide
 	// that freed this one's slot, and must not take it for a quiet one.
 	watched := others.watchedSince <= leg.window.Start
 	forgot := len(t.runs.items) == maxRuns
-	if !others.finished && (watched || !forgot && (window <= harmless || last && !others.overlapped)) {
+	if others.lastFinish == 0 && (watched || !forgot && (window <= harmless || last && !others.overlapped)) {
 		t.evidence.push(leg, maxEvidence)
 		return window, true
 	}
@@ -81,6 +82,10 @@ func (t *transfers) estimate(leg run, last bool) (transfer time.Duration, decide
 		return min(usual, window), true
 	case t.overtaken(leg):
 		return window, true
+	case phase.Between(others.lastFinish, leg.window.End) > 2*(usual+leg.step) && watched:
+		// No slot came free shortly before it ran, so it was its cache that it waited for
+		// last, since the legs ahead of it had gone.
+		return max(usual, phase.Between(others.cleared, leg.window.End)), last
 	default:
 		return usual, last
 	}
@@ -88,18 +93,26 @@ func (t *transfers) estimate(leg run, last bool) (transfer time.Duration, decide
 
 // neighbours is what the other legs did around one leg.
 type neighbours struct {
-	finished     bool // in its window, and so may have freed its slot
+	// lastFinish is the last time in its window that a slot came free; 0 for never.
+	lastFinish pcommon.Timestamp
+	// cleared is when the last leg that was queued before it was scheduled.
+	cleared      pcommon.Timestamp
 	overlapped   bool // with any part of its life
 	watchedSince pcommon.Timestamp
 }
 
 func (t *transfers) around(leg run) neighbours {
-	n := neighbours{watchedSince: leg.finished}
+	n := neighbours{watchedSince: leg.finished, cleared: leg.window.Start}
 	from, to := phase.After(leg.window.Start, -slack), phase.After(leg.window.End, slack)
 	for i := range t.runs.items {
 		if other := &t.runs.items[i]; other.id != leg.id {
 			n.watchedSince = min(n.watchedSince, other.finished)
-			n.finished = n.finished || from <= other.finished && other.finished <= to
+			if from <= other.finished && other.finished <= to {
+				n.lastFinish = max(n.lastFinish, other.finished)
+			}
+			if other.window.Start < leg.window.Start && other.window.End < leg.window.End {
+				n.cleared = max(n.cleared, other.window.End)
+			}
 			n.overlapped = n.overlapped || other.window.Start < leg.finished && from < other.finished
 		}
 	}

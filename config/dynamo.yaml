@@ -1,0 +1,69 @@
+# Dynamo's request records, as traces in Jaeger or Tempo. They may come over OTLP
+# (DYN_REQUEST_TRACE_SINKS=otel) or as files in the folder DYNAMO_RECORDS.
+# For files, prefer the jsonl format: file_log stops reading a gzip segment for
+# good if it once finds it in the middle of a write.
+receivers:
+  inference:
+    otlp:
+      protocols:
+        grpc: {endpoint: "localhost:4317"}
+        http: {endpoint: "localhost:4318"}
+    targets:
+      - endpoint: ${env:PHASETREE_ENGINE:-http://localhost:8000} # the frontend
+  file_log:
+    include: ["${env:DYNAMO_RECORDS:-records}/*.jsonl", "${env:DYNAMO_RECORDS:-records}/*.jsonl.gz"]
+    compression: auto
+    start_at: beginning
+    max_log_size: 4MiB
+    storage: file_storage
+    retry_on_failure: {enabled: true, max_elapsed_time: 0}
+
+# Add no batch or tail_sampling processor: both accept spans that they may then lose.
+processors:
+  memory_limiter: {check_interval: 250ms, limit_mib: "${env:PHASETREE_MEMORY_MIB:-1024}"}
+  phasetree: {}
+
+connectors:
+  # vllm, sglang or tensorrt_llm. Unset, no KV transfer is claimed.
+  dynamo: {backend: "${env:DYNAMO_BACKEND:-}"}
+  phase_metrics: {}
+
+exporters:
+  otlp_grpc/jaeger:
+    # TLS is used if this starts with https://.
+    endpoint: ${env:JAEGER_ENDPOINT:-http://localhost:14317}
+    tls: {insecure: true}
+    retry_on_failure: {max_elapsed_time: 0}
+    # Spans are on disk before the engine is told that they have arrived.
+    sending_queue:
+      storage: file_storage
+      sizer: bytes
+      queue_size: 1073741824
+      batch: {sizer: bytes, flush_timeout: 200ms, min_size: 500000, max_size: 4000000}
+  prometheus:
+    endpoint: localhost:8889
+    enable_open_metrics: true # for exemplars
+
+extensions:
+  file_storage:
+    directory: ${env:PHASETREE_DATA:-data}
+    create_directory: true
+    compaction: {on_rebound: true, directory: "${env:PHASETREE_DATA:-data}"}
+  health_check: {endpoint: "localhost:13133"}
+
+service:
+  extensions: [file_storage, health_check]
+  pipelines:
+    # Records can hold prompts: send these logs to no exporter.
+    logs:
+      receivers: [inference, file_log]
+      processors: [memory_limiter]
+      exporters: [dynamo]
+    traces:
+      receivers: [inference, dynamo]
+      processors: [memory_limiter, phasetree]
+      exporters: [otlp_grpc/jaeger, phase_metrics]
+    metrics:
+      receivers: [inference, phase_metrics]
+      processors: [memory_limiter]
+      exporters: [prometheus]

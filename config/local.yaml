@@ -1,0 +1,41 @@
+# One engine on this machine, and no backend: requests are drawn in the terminal.
+# Metrics are at http://localhost:8889/metrics.
+receivers:
+  inference:
+    otlp:
+      protocols:
+        grpc: {endpoint: "localhost:4317"}
+        http: {endpoint: "localhost:4318"}
+    targets:
+      # Its metrics page gives the model's name, which vLLM's spans lack.
+      - endpoint: ${env:PHASETREE_ENGINE:-http://localhost:8000}
+
+processors:
+  memory_limiter: {check_interval: 250ms, limit_mib: "${env:PHASETREE_MEMORY_MIB:-1024}"}
+  phasetree: {}
+
+connectors:
+  phase_metrics: {}
+
+exporters:
+  waterfall: {}
+  prometheus:
+    endpoint: localhost:8889
+    enable_open_metrics: true # for exemplars
+
+extensions:
+  health_check: {endpoint: "localhost:13133"}
+
+service:
+  extensions: [health_check]
+  telemetry:
+    logs: {disable_caller: true, disable_stacktrace: true}
+  pipelines:
+    traces:
+      receivers: [inference]
+      processors: [memory_limiter, phasetree]
+      exporters: [waterfall, phase_metrics]
+    metrics:
+      receivers: [inference, phase_metrics]
+      processors: [memory_limiter]
+      exporters: [prometheus]

@@ -1,0 +1,54 @@
+# A stage before Tempo. Set TEMPO_ENDPOINT to its OTLP/gRPC address, which cannot be our own port 4317.
+# Metrics are at http://localhost:8889/metrics; scrape them with honor_labels.
+receivers:
+  inference:
+    otlp:
+      protocols:
+        grpc: {endpoint: "localhost:4317"}
+        http: {endpoint: "localhost:4318"}
+    targets:
+      # Its metrics page gives the model's name, which vLLM's spans lack.
+      - endpoint: ${env:PHASETREE_ENGINE:-http://localhost:8000}
+
+# Add no batch or tail_sampling processor: both accept spans that they may then lose.
+processors:
+  memory_limiter: {check_interval: 250ms, limit_mib: "${env:PHASETREE_MEMORY_MIB:-1024}"}
+  phasetree: {}
+
+connectors:
+  phase_metrics: {}
+
+exporters:
+  otlp_grpc/tempo:
+    # TLS is used if this starts with https://.
+    endpoint: ${env:TEMPO_ENDPOINT:-http://localhost:14317}
+    tls: {insecure: true}
+    retry_on_failure: {max_elapsed_time: 0}
+    # Spans are on disk before the engine is told that they have arrived.
+    sending_queue:
+      storage: file_storage
+      sizer: bytes
+      queue_size: 1073741824
+      batch: {sizer: bytes, flush_timeout: 200ms, min_size: 500000, max_size: 4000000}
+  prometheus:
+    endpoint: localhost:8889
+    enable_open_metrics: true # for exemplars
+
+extensions:
+  file_storage:
+    directory: ${env:PHASETREE_DATA:-data}
+    create_directory: true
+    compaction: {on_rebound: true, directory: "${env:PHASETREE_DATA:-data}"}
+  health_check: {endpoint: "localhost:13133"}
+
+service:
+  extensions: [file_storage, health_check]
+  pipelines:
+    traces:
+      receivers: [inference]
+      processors: [memory_limiter, phasetree]
+      exporters: [otlp_grpc/tempo, phase_metrics]
+    metrics:
+      receivers: [inference, phase_metrics]
+      processors: [memory_limiter]
+      exporters: [prometheus]

@@ -1,0 +1,145 @@
+package assemble
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/collector/pdata/ptrace"
+
+	"github.com/phasetree/phasetree/internal/attr"
+	"github.com/phasetree/phasetree/internal/engine"
+	"github.com/phasetree/phasetree/internal/phase"
+	"github.com/phasetree/phasetree/internal/testbed"
+)
+
+const pd, busy, decoy = "vllm/pd.otlp.jsonl", "vllm/pd-busy.otlp.jsonl", "vllm/decoy.otlp.jsonl"
+
+func withRoles(batches []ptrace.Traces) []ptrace.Traces {
+	for _, s := range testbed.Spans(batches...) {
+		attrs := s.Resource.Resource().Attributes()
+		attrs.PutStr(attr.Role, map[string]string{"a": "prefill", "b": "decode"}[engine.TextOf(attrs, attr.ServiceInstanceID)])
+	}
+	return batches
+}
+
+// transferRatios gives estimated over true transfer for each decode leg, sorted; 0 for none.
+func transferRatios(t *testing.T, spans []testbed.Span, rows map[engine.Key]truth) (ratios []float64) {
+	t.Helper()
+	found := phasesOf(spans)
+	for key, row := range rows {
+		var transfer time.Duration
+		for _, p := range found[key] {
+			if p.Attr(attr.Phase) == "kv_transfer" {
+				transfer = length(p)
+				assert.Equal(t, "estimated", p.Attr(attr.Timing))
+				assert.Equal(t, "decode", p.Attr(attr.Role))
+			}
+			assert.False(t, transfer > 0 && p.Attr(attr.Phase) == "prefill", "a decode leg has no prefill")
+		}
+		if row.Role == "decode" {
+			ratios = append(ratios, float64(transfer)/float64(row.KVLanded-row.KVStart))
+		} else {
+			assert.Zero(t, transfer, "a transfer on a %s request", row.Role)
+		}
+	}
+	slices.Sort(ratios)
+	return ratios
+}
+
+func TestTransferIsNearTheTruthIdleOrSaturated(t *testing.T) {
+	out := newRig(t, Settings{}).send(withRoles(testbed.Batches(t, pd, busy))...).finish()
+	requireSound(t, out)
+	for _, capture := range []string{pd, busy} {
+		ratios := transferRatios(t, out, truthOf(t, capture))
+		t.Logf("%s: median %.2f, p90 %.2f", capture, ratios[len(ratios)/2], ratios[len(ratios)*9/10])
+		assert.Greater(t, ratios[0], 0.5)
+		assert.InDelta(t, 1, ratios[len(ratios)/2], 0.2)
+		assert.Less(t, ratios[len(ratios)*9/10], 2.0)
+	}
+}
+
+func TestSlowLinkDoesNotReadAsAQueue(t *testing.T) {
+	var seen, slowed int
+	for offset := range 4 {
+		batches, rows, slow := withRoles(testbed.Batches(t, pd)), truthOf(t, pd), map[engine.Key]truth{}
+		legs := slices.DeleteFunc(testbed.Spans(batches...), func(s testbed.Span) bool { return rows[engine.KeyOf(s.Span)].Role != "decode" })
+		for i := 4 + offset; i < len(legs); i += 4 {
+			s, row := legs[i], rows[engine.KeyOf(legs[i].Span)]
+			extra := 19 * time.Duration(row.KVLanded-row.KVStart)
+			row.KVStart -= uint64(extra)
+			slow[engine.KeyOf(s.Span)] = row
+			s.SetStartTimestamp(phase.After(s.StartTimestamp(), -extra))
+			for _, key := range []string{attr.LatencyQueue, attr.LatencyTTFT, attr.LatencyE2E} {
+				v, _ := s.Attributes().Get(key)
+				v.SetDouble(v.Double() + extra.Seconds())
+			}
+		}
+		for _, ratio := range transferRatios(t, newRig(t, Settings{}).send(batches...).finish(), slow) {
+			if slowed++; ratio > 0.5 {
+				seen++
+			}
+		}
+	}
+	t.Logf("%d of %d slow transfers seen", seen, slowed)
+	assert.GreaterOrEqual(t, seen, slowed*9/10)
+}
+
+func TestStartingDuringSaturationDoesNotCallTheQueueATransfer(t *testing.T) {
+	rows := truthOf(t, busy)
+	legs := slices.DeleteFunc(testbed.Spans(withRoles(testbed.Batches(t, busy))...), func(s testbed.Span) bool { return rows[engine.KeyOf(s.Span)].Role != "decode" })
+	ratios := transferRatios(t, newRig(t, Settings{}).send(batchOf(legs[len(legs)/2:]...)).finish(), rows)
+	assert.Less(t, ratios[len(ratios)-1], 3.0)
+}
+
+func TestLegsArePairedWithoutRolesAndDecoysAreNot(t *testing.T) {
+	out := newRig(t, Settings{}).send(testbed.Batches(t, pd, busy, decoy)...).finish()
+	requireSound(t, out)
+	assert.Positive(t, transferRatios(t, out, truthOf(t, busy))[0])
+	found := phasesOf(out)
+	for key, row := range truthOf(t, busy) {
+		assert.Equal(t, row.Role, found[key][0].Attr(attr.Role))
+	}
+	for key, row := range truthOf(t, decoy) {
+		assert.Equal(t, "prefill", found[key][1].Attr(attr.Phase), row.Case)
+		assert.Empty(t, found[key][1].Attr(attr.Role), row.Case)
+	}
+}
+
+func TestNothingIsPairedOrLearnedOnServersWithNoName(t *testing.T) {
+	for _, batches := range [][]ptrace.Traces{testbed.Batches(t, pd), withRoles(testbed.Batches(t, pd))} {
+		for _, s := range testbed.Spans(batches...) {
+			s.Resource.Resource().Attributes().Remove(attr.ServiceInstanceID)
+		}
+		got := outline(newRig(t, Settings{}).send(batches...).finish())
+		assert.Contains(t, got, "decode")
+		assert.NotContains(t, got, "kv_transfer")
+	}
+}
+
+func TestDecodeServerThatPrefillsItselfGivesOrdinaryPhases(t *testing.T) {
+	out := newRig(t, Settings{}).send(withRoles(testbed.Batches(t, pd, decoy))...).finish()
+	assert.Empty(t, transferRatios(t, out, truthOf(t, decoy)))
+}
+
+func TestRetriedLegKeepsItsFirstOutcome(t *testing.T) {
+	for _, batches := range [][]ptrace.Traces{testbed.Batches(t, pd, busy), withRoles(testbed.Batches(t, pd, busy))} {
+		for range 2 {
+			r := newRig(t, Settings{}).send(batches...)
+			first := allPhases(r.finish())
+			r.out = nil
+			assert.Equal(t, first, allPhases(r.send(batches...).finish()))
+			slices.Reverse(batches)
+		}
+	}
+}
+
+func TestWindowOfALoneLegIsTransfer(t *testing.T) {
+	rows := truthOf(t, pd)
+	spans := testbed.Spans(withRoles(testbed.Batches(t, pd))...)
+	i := slices.IndexFunc(spans, func(s testbed.Span) bool { return rows[engine.KeyOf(s.Span)].Role == "decode" })
+	require.GreaterOrEqual(t, i, 0)
+	assert.Regexp(t, `^kv_transfer ~\S+, decode \S+$`, outline(newRig(t, Settings{}).send(batchOf(spans[i])).finish()))
+}

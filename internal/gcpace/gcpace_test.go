@@ -1,0 +1,32 @@
+package gcpace
+
+import (
+	"runtime"
+	"runtime/metrics"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func gogc() uint64 {
+	sample := []metrics.Sample{{Name: "/gc/gogc:percent"}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
+}
+
+func TestFollowsTheLiveHeapUnlessGOGCIsSet(t *testing.T) {
+	t.Setenv("GOGC", "100")
+	before := gogc()
+	Start()
+	require.Equal(t, before, gogc())
+
+	t.Setenv("GOGC", "")
+	Start()
+	assert.Greater(t, gogc(), uint64(500))
+
+	large := make([]byte, 2*headroom)
+	assert.Eventually(t, func() bool { runtime.GC(); return gogc() == 100 }, time.Minute, time.Millisecond)
+	runtime.KeepAlive(large)
+}

@@ -1,0 +1,20 @@
+#!/bin/sh
+# Sends recorded vLLM requests through the collector, which draws them.
+set -eu
+cd "$(dirname "$0")/.."
+
+bin/otelcol-phasetree --config config/demo.yaml &
+collector=$!
+trap 'kill "$collector" 2>/dev/null || true' EXIT
+
+# replay retries while the collector starts.
+sent=$(bin/phasetree replay testdata/vllm/preemption.otlp.jsonl --to "http://localhost:${PHASETREE_DEMO_PORT:-14318}")
+kill "$collector"
+wait "$collector"
+trap - EXIT
+
+echo "$sent vLLM recorded one flat span per request; the collector added the phases above."
+echo "The same file, and more, by percentile:"
+echo
+bin/phasetree explain --slowest 0 testdata/vllm/preemption.otlp.jsonl testdata/vllm/queueing.otlp.jsonl
+echo "To see your own server's requests: make run"
