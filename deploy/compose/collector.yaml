@@ -31,7 +31,7 @@ exporters:
       storage: file_storage
       sizer: bytes
       queue_size: 1000000000
-      batch: {sizer: bytes, flush_timeout: 200ms, min_size: 500000, max_size: 3000000}
+      batch: {sizer: bytes, flush_timeout: 200ms, min_size: 500000, max_size: 4000000}
   prometheus:
     endpoint: 0.0.0.0:8889
     enable_open_metrics: true # for exemplars

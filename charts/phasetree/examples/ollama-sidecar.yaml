@@ -33,7 +33,7 @@ data:
           storage: file_storage
           sizer: bytes
           queue_size: 75000000
-          batch: {sizer: bytes, flush_timeout: 200ms, min_size: 500000, max_size: 3000000}
+          batch: {sizer: bytes, flush_timeout: 200ms, min_size: 500000, max_size: 4000000}
       prometheus:
         endpoint: 0.0.0.0:8889
         without_scope_info: true

@@ -104,7 +104,7 @@ connectors:
 exporters:
   otlp_{{ $v.traces.protocol }}/traces:
     {{- include "phasetree.otlpClient" (list "traces" $v.traces) | nindent 4 }}
-    {{- include "phasetree.delivery" (list $v 3000000) | nindent 4 }}
+    {{- include "phasetree.delivery" (list $v 4000000) | nindent 4 }}
   {{ $metricsExporter }}:
     {{- if eq $v.metrics.mode "scrape" }}
     endpoint: 0.0.0.0:{{ $v.ports.metrics }}
@@ -119,7 +119,7 @@ exporters:
     remote_write_queue: {queue_size: 2000}
     {{- else }}
     {{- include "phasetree.otlpClient" (list "metrics" $v.metrics) | nindent 4 }}
-    {{- include "phasetree.delivery" (list $v 3000000) | nindent 4 }}
+    {{- include "phasetree.delivery" (list $v 4000000) | nindent 4 }}
       num_consumers: 1 # Prometheus refuses samples that are out of order
     {{- end }}
   {{- if $v.kafka.brokers }}
