@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/phasetree/phasetree/internal/attr"
 	"github.com/phasetree/phasetree/internal/testbed"
@@ -24,6 +26,7 @@ func stockCollector(t *testing.T) string {
 	}
 	path := testbed.Path(t, "bin", "tools", "stock-prometheus", "otelcol-stock")
 	if _, err := os.Stat(path); err != nil {
+		require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o750))
 		testbed.Run(t, nil, "go", "-C", testbed.Path(t), "tool", "builder", "--config", "e2e/scrape/testdata/stock.yaml")
 	}
 	return path
