@@ -35,7 +35,7 @@ e2e: build ## Run the slow tests against real servers; RUN=regexp picks some
 
 fuzz: ## Run each fuzzer for FUZZTIME
 	git grep -o '^func Fuzz[A-Za-z]*' -- '*_test.go' | while IFS=': ' read -r file _ name; do \
-		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) "./$$(dirname $$file)" || exit; done
+		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1x "./$$(dirname $$file)" || exit; done
 
 lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
 	go vet -tags e2e ./...

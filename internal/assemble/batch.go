@@ -38,7 +38,8 @@ type resource struct {
 func (a *Assembler) NewBatch() *Batch { return a.batches.Get().(*Batch) }
 
 // Add marks the request spans of an export and adds the phases that are ready.
-func (b *Batch) Add(td ptrace.Traces) {
+// It reports whether all that the export held was dropped as detail.
+func (b *Batch) Add(td ptrace.Traces) (nothingLeft bool) {
 	dropped := false
 	for _, spans := range td.ResourceSpans().All() {
 		b.resources = append(b.resources, resource{spans: spans})
@@ -57,6 +58,7 @@ func (b *Batch) Add(td ptrace.Traces) {
 			return spans.ScopeSpans().Len() == 0
 		})
 	}
+	return dropped && td.ResourceSpans().Len() == 0
 }
 
 // Done ends the work, once the next consumer has answered. A refused export

@@ -20,6 +20,6 @@ func createDefaultConfig() component.Config {
 	return &Config{Wait: 10 * time.Second, EngineDetail: EngineDetailKeep}
 }
 
-func createTraces(ctx context.Context, set processor.Settings, cfg component.Config, next consumer.Traces) (processor.Traces, error) {
-	return newProcessor(ctx, set, cfg.(*Config), next)
+func createTraces(_ context.Context, set processor.Settings, cfg component.Config, next consumer.Traces) (processor.Traces, error) {
+	return newProcessor(set, cfg.(*Config), next)
 }

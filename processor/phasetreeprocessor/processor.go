@@ -8,24 +8,24 @@ import (
 	"go.opentelemetry.io/collector/consumer"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 	"go.opentelemetry.io/collector/processor"
-	"go.opentelemetry.io/collector/processor/processorhelper"
 
 	"github.com/phasetree/phasetree/internal/assemble"
+	"github.com/phasetree/phasetree/processor/phasetreeprocessor/internal/metadata"
 )
 
-// phaseProcessor wraps the helper's processor because it must hear the next
+// phaseProcessor does without processorhelper because it must hear the next
 // consumer's answer, which the helper's callback does not.
 type phaseProcessor struct {
-	processor.Traces
 	assembler *assemble.Assembler
+	next      consumer.Traces
+	courier   *courier
+	telemetry *metadata.TelemetryBuilder
 }
 
-type batchKey struct{}
-
-func newProcessor(ctx context.Context, set processor.Settings, cfg *Config, next consumer.Traces) (processor.Traces, error) {
+func newProcessor(set processor.Settings, cfg *Config, next consumer.Traces) (*phaseProcessor, error) {
 	tick := min(cfg.Wait/10, time.Second)
 	assembler := assemble.New(assemble.Settings{
-		// The assembler's clock lags by up to a tick, so phases leave within the wait.
+		// A request is looked at once a tick, and must still leave within the wait.
 		Wait:           cfg.Wait - tick,
 		DropDetail:     cfg.EngineDetail == EngineDetailDrop,
 		KeepContent:    cfg.KeepContent,
@@ -33,43 +33,38 @@ func newProcessor(ctx context.Context, set processor.Settings, cfg *Config, next
 		SkipEngines:    cfg.SkipEngines,
 		TritonModels:   cfg.Triton.LLMModels,
 	}, assemble.DefaultLimits, time.Now())
-
 	telemetry, err := newTelemetry(set, assembler)
 	if err != nil {
 		return nil, err
 	}
-	courier := &courier{assembler: assembler, next: next, logger: set.Logger, tick: tick}
-	helper, err := processorhelper.NewTraces(ctx, set, cfg, next, addPhases,
-		processorhelper.WithCapabilities(consumer.Capabilities{MutatesData: true}),
-		processorhelper.WithStart(func(context.Context, component.Host) error {
-			courier.start()
-			return nil
-		}),
-		processorhelper.WithShutdown(func(ctx context.Context) error {
-			courier.shutdown(ctx)
-			telemetry.Shutdown()
-			return nil
-		}),
-	)
-	if err != nil {
-		telemetry.Shutdown()
-		return nil, err
-	}
-	return &phaseProcessor{Traces: helper, assembler: assembler}, nil
+	return &phaseProcessor{
+		assembler: assembler,
+		next:      next,
+		courier:   &courier{assembler: assembler, next: next, logger: set.Logger, tick: tick},
+		telemetry: telemetry,
+	}, nil
 }
 
-func (p *phaseProcessor) ConsumeTraces(ctx context.Context, td ptrace.Traces) error {
+func (*phaseProcessor) Capabilities() consumer.Capabilities {
+	return consumer.Capabilities{MutatesData: true}
+}
+
+func (p *phaseProcessor) Start(context.Context, component.Host) error {
+	p.courier.start()
+	return nil
+}
+
+func (p *phaseProcessor) Shutdown(ctx context.Context) error {
+	p.courier.shutdown(ctx)
+	p.telemetry.Shutdown()
+	return nil
+}
+
+func (p *phaseProcessor) ConsumeTraces(ctx context.Context, td ptrace.Traces) (err error) {
 	batch := p.assembler.NewBatch()
-	err := p.Traces.ConsumeTraces(context.WithValue(ctx, batchKey{}, batch), td)
+	if nothingLeft := batch.Add(td); !nothingLeft {
+		err = p.next.ConsumeTraces(ctx, td)
+	}
 	batch.Done(err == nil)
 	return err
-}
-
-func addPhases(ctx context.Context, td ptrace.Traces) (ptrace.Traces, error) {
-	had := td.ResourceSpans().Len()
-	ctx.Value(batchKey{}).(*assemble.Batch).Add(td)
-	if had > 0 && td.ResourceSpans().Len() == 0 {
-		return td, processorhelper.ErrSkipProcessingData
-	}
-	return td, nil
 }

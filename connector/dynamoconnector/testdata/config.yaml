@@ -1,0 +1,3 @@
+dynamo:
+dynamo/sglang: {backend: sglang}
+dynamo/bad: {backend: trtllm}

@@ -1,0 +1,2 @@
+phase_metrics:
+phase_metrics/bad: {interval: 1ms, max_series: 0, expiry: 0s}

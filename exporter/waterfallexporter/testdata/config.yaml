@@ -1,0 +1,2 @@
+waterfall:
+waterfall/bad: {wait: 0s, max_per_second: 0}

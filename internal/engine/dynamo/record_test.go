@@ -1,0 +1,112 @@
+package dynamo
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/collector/pdata/ptrace"
+
+	"github.com/phasetree/phasetree/internal/phase"
+	"github.com/phasetree/phasetree/internal/testbed"
+)
+
+func recordAt(tb testing.TB, line int) string {
+	tb.Helper()
+	return string(testbed.Lines(tb, "dynamo/request-trace.jsonl")[line-1])
+}
+
+func outline(r phase.Request) string {
+	var parts []string
+	for _, p := range r.Phases {
+		parts = append(parts, strings.TrimSpace(fmt.Sprintln(p.Kind, p.Duration().Round(10*time.Microsecond), p.Timing, p.Ending)))
+	}
+	return strings.Join(parts, ", ")
+}
+
+func TestPhases(t *testing.T) {
+	const head = "queue 120.5ms derived, prefill 130.25ms estimated, "
+	for _, c := range []struct {
+		name    string
+		text    string
+		backend Backend
+		want    string
+	}{
+		{"aggregated", recordAt(t, 1), "vllm", "queue 3.25ms derived, prefill 48.5ms estimated, decode 889ms derived"},
+		{"no timings", recordAt(t, 3), "vllm", ""},
+		{"transfer", recordAt(t, 4), "vllm", head + "kv_transfer 85.75ms estimated, decode 434ms derived"},
+		{"transfer of an unknown backend", recordAt(t, 4), "", head + "decode 519.75ms estimated"},
+		{"impossible transfer", strings.Replace(recordAt(t, 4), "85.75", "600", 1), "tensorrt_llm", head + "decode 519.75ms estimated"},
+		{"SGLang's overlaps the prefill", recordAt(t, 5), "sglang", "queue 4ms derived, prefill 210ms estimated, decode 434ms derived"},
+		{"cancelled in decode", recordAt(t, 6), "", "queue 2ms derived, prefill 35ms estimated, decode 102ms derived"},
+		{"cancelled before a token", recordAt(t, 7), "", "queue 2ms derived"},
+		{"failed", strings.Replace(recordAt(t, 1), `"length"`, `"error"`, 1), "", "queue 3.25ms derived, prefill 48.5ms estimated, decode 889ms derived failed"},
+		{"first token past the end", strings.Replace(recordAt(t, 1), "51.75", "5175", 1), "", "queue 3.25ms derived"},
+		{"older schema", recordAt(t, 12), "", "queue 2ms derived, prefill 30ms estimated, decode 218ms derived"},
+	} {
+		record, err := Parse(c.text)
+		require.NoError(t, err, c.name)
+		assert.Equal(t, c.want, outline(record.request(c.backend)), c.name)
+	}
+}
+
+func TestRequestSpan(t *testing.T) {
+	record, err := Parse("\ufeff" + recordAt(t, 1) + "\r")
+	require.NoError(t, err)
+	spans := ptrace.NewSpanSlice()
+	record.Write(spans, "")
+	assert.Equal(t, "db5b5fab8f4d4e279da1494c73cf256d", spans.At(0).TraceID().String())
+	assert.Equal(t, map[string]any{
+		"phasetree.engine": "dynamo", "phasetree.role": "unified", "phasetree.request.id": "db5b5fab-8f4d-4e27-9da1-494c73cf256d",
+		"gen_ai.request.model": "Qwen/Qwen3-8B", "gen_ai.conversation.id": "session-a", "gen_ai.response.finish_reasons": []any{"length"},
+		"gen_ai.usage.input_tokens": int64(512), "gen_ai.usage.output_tokens": int64(64), "gen_ai.usage.cache_read.input_tokens": int64(128),
+		"dynamo.x_request_id":      "73ab4876-7734-47c1-87fd-e805ec99108d",
+		"dynamo.prefill_worker_id": "7587894900000000101", "dynamo.decode_worker_id": "7587894900000000101",
+	}, spans.At(0).Attributes().AsRaw())
+}
+
+func TestUncountedOutputIsNotZero(t *testing.T) {
+	record, err := Parse(recordAt(t, 9))
+	require.NoError(t, err)
+	assert.False(t, record.output.Known)
+}
+
+func TestWhatGivesNoRequest(t *testing.T) {
+	for text, want := range map[string]string{
+		recordAt(t, 10):      ErrOtherEvent.Error(),
+		recordAt(t, 11):      ErrOtherEvent.Error(),
+		`{"level":"info"}`:   ErrNoRecord.Error(),
+		recordAt(t, 1)[:400]: "cut off",
+		strings.Replace(recordAt(t, 1), `"request_id"`, `"id"`, 1):        "no request_id",
+		strings.Replace(recordAt(t, 1), "1790000000000", "-1", 1):         "no request_received_ms",
+		recordAt(t, 1)[:400] + strings.Repeat(" ", MaxRecord):             "over 4 MiB",
+		strings.Replace(recordAt(t, 1), "[", strings.Repeat("[", 1e6), 1): "not valid JSON",
+	} {
+		_, err := Parse(text)
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+func FuzzRecord(f *testing.F) {
+	for _, line := range testbed.Lines(f, "dynamo/request-trace.jsonl") {
+		f.Add(string(line))
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		record, err := Parse(text)
+		if err != nil {
+			return
+		}
+		spans := ptrace.NewSpanSlice()
+		record.Write(spans, "vllm")
+		reached := spans.At(0).StartTimestamp()
+		for i := 1; i < spans.Len(); i++ {
+			s := spans.At(i)
+			require.True(t, reached <= s.StartTimestamp() && s.StartTimestamp() < s.EndTimestamp())
+			reached = s.EndTimestamp()
+		}
+		require.LessOrEqual(t, reached, spans.At(0).EndTimestamp())
+	})
+}
