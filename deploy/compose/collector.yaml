@@ -16,7 +16,7 @@ receivers:
         name: engine
 
 processors:
-  memory_limiter: {check_interval: 1s, limit_mib: 920, spike_limit_mib: 150}
+  memory_limiter: {check_interval: 250ms, limit_mib: 920, spike_limit_mib: 150}
   phasetree: {}
 
 connectors:

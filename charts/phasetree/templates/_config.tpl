@@ -77,7 +77,7 @@ receivers:
 processors:
   # Refuses at 75% of the pod's limit. GOMEMLIMIT is 70%, so garbage alone refuses nothing.
   memory_limiter:
-    check_interval: 1s
+    check_interval: 250ms
     limit_mib: {{ div (mul $memory 90) 100 }}
     spike_limit_mib: {{ div (mul $memory 15) 100 }}
   phasetree: {}
