@@ -19,10 +19,10 @@ import (
 
 var (
 	// The bounds are the same for every engine, so that buckets can be added across a fleet.
-	phaseDuration = &series.Metric{Name: metric.PhaseDuration.Name, Unit: metric.PhaseDuration.Unit, Description: metric.PhaseDuration.Description, Bounds: []float64{
+	phaseDuration = &series.Metric{Def: metric.PhaseDuration, Bounds: []float64{
 		0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.25, 0.5, 0.75, 1, 1.5, 2, 3, 5, 7.5, 10, 15, 30, 60, 120, 300, 600,
 	}}
-	requestsTraced = &series.Metric{Name: metric.RequestsTraced.Name, Unit: metric.RequestsTraced.Unit, Description: metric.RequestsTraced.Description}
+	requestsTraced = &series.Metric{Def: metric.RequestsTraced}
 )
 
 // Stats describe the meter itself.

@@ -2,7 +2,6 @@ package recording
 
 import (
 	"bytes"
-	"compress/gzip"
 	"encoding/json"
 	"os"
 	"strings"
@@ -38,12 +37,7 @@ func file(tb testing.TB, name string) string {
 
 func zipped(t *testing.T, text string) string {
 	t.Helper()
-	var out bytes.Buffer
-	w := gzip.NewWriter(&out)
-	_, err := w.Write([]byte(text))
-	require.NoError(t, err)
-	require.NoError(t, w.Close())
-	return out.String()
+	return string(testbed.Gzip(t, []byte(text)))
 }
 
 const export = `{"resourceSpans":[{"scopeSpans":[{"spans":[{"name":"a \"}\" b"}]}]}]}`

@@ -92,19 +92,9 @@ func histogram(p pmetric.HistogramDataPoint, s *Series) pmetric.HistogramDataPoi
 
 func (w *writer) metric(m *Metric) pmetric.Metric {
 	metric, ok := w.metrics[m]
-	if ok {
-		return metric
+	if !ok {
+		metric = m.Append(w.dst)
+		w.metrics[m] = metric
 	}
-	metric = w.dst.AppendEmpty()
-	metric.SetName(m.Name)
-	metric.SetDescription(m.Description)
-	metric.SetUnit(m.Unit)
-	if m.Bounds == nil {
-		metric.SetEmptySum().SetAggregationTemporality(pmetric.AggregationTemporalityCumulative)
-		metric.Sum().SetIsMonotonic(true)
-	} else {
-		metric.SetEmptyHistogram().SetAggregationTemporality(pmetric.AggregationTemporalityCumulative)
-	}
-	w.metrics[m] = metric
 	return metric
 }

@@ -7,16 +7,17 @@ import (
 	"time"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
+
+	"github.com/phasetree/phasetree/internal/metric"
 )
 
 // maxLabel is the longest model or instance name that gets series of its own.
 const maxLabel = 512
 
-// Metric describes a histogram, or a counter if it has no bounds. Series refer
-// to it by address.
+// Metric is a counter, or a histogram with its bounds. Series refer to it by address.
 type Metric struct {
-	Name, Description, Unit string
-	Bounds                  []float64
+	*metric.Def
+	Bounds []float64
 }
 
 // Source is the server and model that series describe. Empty fields are left out.
@@ -79,15 +80,15 @@ type Group struct {
 func (g *Group) Overflow() bool { return g.overflow }
 
 // Series finds or starts a series.
-func (g *Group) Series(metric *Metric, labels Labels) *Series {
+func (g *Group) Series(m *Metric, labels Labels) *Series {
 	for _, s := range g.series {
-		if s.metric == metric && s.labels == labels {
+		if s.metric == m && s.labels == labels {
 			return s
 		}
 	}
-	s := &Series{metric: metric, labels: labels, start: pcommon.NewTimestampFromTime(g.active)}
-	if metric.Bounds != nil {
-		s.buckets = make([]uint64, len(metric.Bounds)+1)
+	s := &Series{metric: m, labels: labels, start: pcommon.NewTimestampFromTime(g.active)}
+	if m.Bounds != nil {
+		s.buckets = make([]uint64, len(m.Bounds)+1)
 		s.exemplars = make([]exemplar, len(s.buckets))
 	}
 	g.series = append(g.series, s)

@@ -10,11 +10,13 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/pmetric"
+
+	"github.com/phasetree/phasetree/internal/metric"
 )
 
 var (
-	latency = &Metric{Name: "latency", Bounds: []float64{1, 2}}
-	calls   = &Metric{Name: "calls"}
+	latency = &Metric{Def: metric.PhaseDuration, Bounds: []float64{1, 2}}
+	calls   = &Metric{Def: metric.RequestsTraced}
 	epoch   = time.Unix(1000, 0)
 )
 

@@ -18,6 +18,10 @@ var installers = map[string]string{
 	"buildah":        conda + "buildah=1.43.0 netavark",
 	"prometheus":     debianPrometheus,
 	"promtool":       debianPrometheus,
+	"llama-server":   conda + "'llama.cpp=9222=cpu*'",
+	"ollama":         conda + "'ollama=0.24.0=cpu*'",
+	// A Python that has OpenAI's client.
+	"openai-python": conda + "openai=2.29.0; ln -s python bin/openai-python",
 	"jaeger": `go mod init jaeger
 		go get -tool github.com/jaegertracing/jaeger/cmd/jaeger@v1.75.0
 		go build -o bin/ github.com/jaegertracing/jaeger/cmd/jaeger`,

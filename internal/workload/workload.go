@@ -24,8 +24,8 @@ const (
 	first     = scheduled + Prefill
 )
 
-// Mark begins every trace id, so that a sender can find the ids in encoded bytes and vary them.
-var Mark = [8]byte{0xfe, 0xed, 0xfa, 0xce, 0xca, 0xfe, 0xbe, 0xef}
+// mark begins every trace id, so that a sender can find the ids in encoded bytes and vary them.
+var mark = [8]byte{0xfe, 0xed, 0xfa, 0xce, 0xca, 0xfe, 0xbe, 0xef}
 
 var epoch = pcommon.NewTimestampFromTime(time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC))
 
@@ -98,7 +98,7 @@ func (r *request) span(id, parent int, name string, from, to time.Duration, attr
 		return id
 	}
 	var trace pcommon.TraceID
-	binary.BigEndian.PutUint64(trace[copy(trace[:], Mark[:]):], uint64(r.number))
+	binary.BigEndian.PutUint64(trace[copy(trace[:], mark[:]):], uint64(r.number))
 	span := r.out.AppendEmpty()
 	span.SetTraceID(trace)
 	span.SetSpanID(spanID(id))

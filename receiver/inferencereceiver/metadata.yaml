@@ -19,6 +19,11 @@ attributes:
     description: Why the page could not be read.
     type: string
     enum: [refused, unreachable, timeout, certificate, unauthorized, no_page, server_error, malformed, cut_off, too_large]
+  refusal:
+    name_override: reason
+    description: Why the request was refused.
+    type: string
+    enum: [too_large, malformed, busy]
   result:
     description: Whether one target fitted, none or several.
     type: string
@@ -39,6 +44,13 @@ telemetry:
       description: Resources with an engine's spans that were looked up among the targets.
       unit: "{resource}"
       attributes: [engine, result]
+      sum: {value_type: int, monotonic: true}
+    inference_otlp_refusals:
+      enabled: true
+      stability: alpha
+      description: OTLP requests that were refused before they were decoded.
+      unit: "{request}"
+      attributes: [refusal]
       sum: {value_type: int, monotonic: true}
     inference_targets:
       enabled: true

@@ -44,6 +44,7 @@ func (r *inferenceReceiver) startOTLP(ctx context.Context, host component.Host) 
 	if cfg == nil {
 		return nil
 	}
+	cfg, host = r.gated(*cfg, host)
 	factory, settings := otlpreceiver.NewFactory(), r.settings
 	settings.ID = component.NewIDWithName(factory.Type(), r.settings.ID.String())
 	var err error

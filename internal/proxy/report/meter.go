@@ -41,7 +41,7 @@ var instruments = func() map[*metric.Def]*series.Metric {
 		metric.TokensOutput:        nil,
 		metric.TokensCached:        nil,
 	} {
-		all[def] = &series.Metric{Name: def.Name, Description: def.Description, Unit: def.Unit, Bounds: bounds}
+		all[def] = &series.Metric{Def: def, Bounds: bounds}
 	}
 	return all
 }()

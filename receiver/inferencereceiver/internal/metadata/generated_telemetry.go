@@ -30,6 +30,7 @@ type TelemetryBuilder struct {
 	registrations          []metric.Registration
 	InferenceFailedScrapes metric.Int64Counter
 	InferenceJoins         metric.Int64Counter
+	InferenceOtlpRefusals  metric.Int64Counter
 	InferenceTargets       metric.Int64ObservableGauge
 }
 
@@ -97,6 +98,12 @@ func NewTelemetryBuilder(settings component.TelemetrySettings, options ...Teleme
 		"otelcol_inference_joins",
 		metric.WithDescription("Resources with an engine's spans that were looked up among the targets. [Alpha]"),
 		metric.WithUnit("{resource}"),
+	)
+	errs = errors.Join(errs, err)
+	builder.InferenceOtlpRefusals, err = builder.meter.Int64Counter(
+		"otelcol_inference_otlp_refusals",
+		metric.WithDescription("OTLP requests that were refused before they were decoded. [Alpha]"),
+		metric.WithUnit("{request}"),
 	)
 	errs = errors.Join(errs, err)
 	builder.InferenceTargets, err = builder.meter.Int64ObservableGauge(

@@ -26,10 +26,14 @@ func TestSetupTelemetry(t *testing.T) {
 	}))
 	tb.InferenceFailedScrapes.Add(context.Background(), 1)
 	tb.InferenceJoins.Add(context.Background(), 1)
+	tb.InferenceOtlpRefusals.Add(context.Background(), 1)
 	AssertEqualInferenceFailedScrapes(t, testTel,
 		[]metricdata.DataPoint[int64]{{Value: 1}},
 		metricdatatest.IgnoreTimestamp())
 	AssertEqualInferenceJoins(t, testTel,
+		[]metricdata.DataPoint[int64]{{Value: 1}},
+		metricdatatest.IgnoreTimestamp())
+	AssertEqualInferenceOtlpRefusals(t, testTel,
 		[]metricdata.DataPoint[int64]{{Value: 1}},
 		metricdatatest.IgnoreTimestamp())
 	AssertEqualInferenceTargets(t, testTel,

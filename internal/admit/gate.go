@@ -1,0 +1,84 @@
+// Package admit weighs OTLP requests before they are decoded.
+//
+// Two bytes on the wire can be a span of over 200 in memory, and gzip packs
+// ten million of them into 19 kB. The memory limiter sees a request only once
+// it is decoded, which is too late.
+package admit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"go.opentelemetry.io/collector/component"
+	"google.golang.org/grpc/codes"
+)
+
+const (
+	// maxRequest is the most that one request may weigh. Real exports of the 20 MiB
+	// that OTLP/HTTP allows weigh about 100 MiB.
+	maxRequest = 128 << 20
+	// maxInFlight is the most that all requests being handled may weigh together.
+	maxInFlight = 192 << 20
+	// small is the size up to which a request cannot weigh enough to matter.
+	small = 16 << 10
+)
+
+var (
+	errTooHeavy  = fmt.Errorf("the request would take over %d MiB once decoded; send fewer spans, events or attributes in one batch", maxRequest>>20)
+	errTooLong   = errors.New("the request is longer than max_request_body_size; send smaller batches, or raise that")
+	errTooDeep   = fmt.Errorf("the request is nested over %d deep; flatten its attribute values", maxDepth)
+	errMalformed = errors.New("the request is not valid protobuf; check the sender's protocol and content type")
+	errBusy      = errors.New("too much data is being handled at once; retry later")
+)
+
+// codeOf gives a retryable code only where a retry can help.
+func codeOf(err error) codes.Code {
+	if errors.Is(err, errBusy) {
+		return codes.Unavailable
+	}
+	return codes.InvalidArgument
+}
+
+// Gate is a middleware extension for both of the OTLP receiver's servers.
+type Gate struct {
+	component.StartFunc
+	component.ShutdownFunc
+	refused  func(ctx context.Context, reason string)
+	inFlight atomic.Int64
+	// undecoded holds the bytes of gRPC messages, by message, from the codec to the interceptor.
+	undecoded sync.Map
+}
+
+// NewGate makes a gate that reports each refusal as too_large, malformed or busy.
+func NewGate(refused func(ctx context.Context, reason string)) *Gate { return &Gate{refused: refused} }
+
+func (g *Gate) count(ctx context.Context, err error) {
+	switch {
+	case errors.Is(err, errBusy):
+		g.refused(ctx, "busy")
+	case errors.Is(err, errTooHeavy), errors.Is(err, errTooLong), errors.Is(err, errTooDeep):
+		g.refused(ctx, "too_large")
+	default:
+		g.refused(ctx, "malformed")
+	}
+}
+
+// ticket is one request's share of the gate.
+type ticket struct {
+	gate   *Gate
+	weight int64
+}
+
+func (t *ticket) take(weight int) error {
+	if t.gate.inFlight.Add(int64(weight)) > maxInFlight {
+		t.gate.inFlight.Add(-int64(weight))
+		return errBusy
+	}
+	t.weight += int64(weight)
+	return nil
+}
+
+func (t *ticket) release() { t.gate.inFlight.Add(-t.weight) }
