@@ -7,7 +7,7 @@ GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := bin/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 FUZZTIME ?= 1m
 
-.PHONY: build demo run test e2e fuzz lint generate check-generated clean help
+.PHONY: build demo run test e2e bench fuzz lint generate check-generated clean help
 
 build: ## Build both programs into bin/
 	go build -o bin/ ./cmd/...
@@ -32,6 +32,9 @@ test: ## Run the tests, with the race detector and leak checks
 
 e2e: build ## Run the slow tests against real servers; RUN=regexp picks some
 	go test -tags e2e -count=1 -p 1 -timeout 90m -run '$(RUN)' -v ./e2e/...
+
+bench: build ## Compare with a stock collector, which is built once; RUN=regexp picks some jobs
+	go test -tags e2e -count=1 -timeout 90m -run '$(RUN)' -v ./bench
 
 fuzz: ## Run each fuzzer for FUZZTIME
 	git grep -o '^func Fuzz[A-Za-z]*' -- '*_test.go' | while IFS=': ' read -r file _ name; do \

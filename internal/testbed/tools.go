@@ -22,6 +22,8 @@ var installers = map[string]string{
 	"ollama":         conda + "'ollama=0.24.0=cpu*'",
 	// A Python that has OpenAI's client.
 	"openai-python": conda + "openai=2.29.0; ln -s python bin/openai-python",
+	"otelcol-stock": `go tool builder --config ../../../internal/testbed/stock.yaml --skip-compilation
+		go build -C source -o ../bin/otelcol-stock`,
 	"jaeger": `go mod init jaeger
 		go get -tool github.com/jaegertracing/jaeger/cmd/jaeger@v1.75.0
 		go build -o bin/ github.com/jaegertracing/jaeger/cmd/jaeger`,
