@@ -5,8 +5,6 @@ package scrape
 import (
 	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -17,20 +15,6 @@ import (
 	"github.com/phasetree/phasetree/internal/attr"
 	"github.com/phasetree/phasetree/internal/testbed"
 )
-
-// stockCollector is the one that OTELCOL_STOCK names, or else one built here, which takes minutes.
-func stockCollector(t *testing.T) string {
-	t.Helper()
-	if path := os.Getenv("OTELCOL_STOCK"); path != "" {
-		return path
-	}
-	path := testbed.Path(t, "bin", "tools", "stock-prometheus", "otelcol-stock")
-	if _, err := os.Stat(path); err != nil {
-		require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o750))
-		testbed.Run(t, nil, "go", "-C", testbed.Path(t), "tool", "builder", "--config", "e2e/scrape/testdata/stock.yaml")
-	}
-	return path
-}
 
 // natives describes each of a server's own series, in all but its times.
 func natives(backend *testbed.Backend, port string) []string {
@@ -60,7 +44,7 @@ func TestNativeSeriesAreThoseOfTheStockReceiver(t *testing.T) {
 	testbed.StartCollector(t, nil, config(t, "metrics: {receivers: [inference], exporters: [otlp_http]}", `
 receivers: {inference: {collection_interval: 5s, targets: [%s]}}
 exporters: {otlp_http: {endpoint: "http://%s"}}`, strings.Join(targets, ", "), ours.HTTP))
-	testbed.Start(t, nil, stockCollector(t), config(t, "metrics: {receivers: [prometheus], exporters: [otlp_http]}", `
+	testbed.Start(t, nil, testbed.Tool(t, "otelcol-stock"), config(t, "metrics: {receivers: [prometheus], exporters: [otlp_http]}", `
 receivers: {prometheus: {config: {scrape_configs: [{job_name: j, scrape_interval: 2s, static_configs: [{targets: [%s]}]}]}}}
 exporters: {otlp_http: {endpoint: "http://%s"}}`, strings.Join(addresses, ", "), stock.HTTP))
 

@@ -22,6 +22,10 @@ const (
 	maxRequest = 128 << 20
 	// maxInFlight is the most that all requests being handled may weigh together.
 	maxInFlight = 192 << 20
+	// maxUnweighed is further room for requests that are simply taken to be as
+	// heavy as their length allows, which spares a usual one the weighing.
+	maxUnweighed    = 64 << 20
+	heaviestPerByte = 128
 	// small is the size up to which a request cannot weigh enough to matter.
 	small = 16 << 10
 )
@@ -46,8 +50,8 @@ func codeOf(err error) codes.Code {
 type Gate struct {
 	component.StartFunc
 	component.ShutdownFunc
-	refused  func(ctx context.Context, reason string)
-	inFlight atomic.Int64
+	refused             func(ctx context.Context, reason string)
+	inFlight, unweighed atomic.Int64
 	// undecoded holds the bytes of gRPC messages, by message, from the codec to the interceptor.
 	undecoded sync.Map
 }
@@ -68,17 +72,52 @@ func (g *Gate) count(ctx context.Context, err error) {
 
 // ticket is one request's share of the gate.
 type ticket struct {
-	gate   *Gate
-	weight int64
+	gate              *Gate
+	weight, unweighed int64
+}
+
+// admitProto takes the room for a request in protobuf.
+func (t *ticket) admitProto(data []byte, s *shape) error {
+	if worst := heaviestPerByte * len(data); reserve(&t.gate.unweighed, worst, maxUnweighed) {
+		t.unweighed += int64(worst)
+		return nil
+	}
+	weight, err := weighProto(data, s, 0)
+	if err != nil {
+		return err
+	}
+	return t.take(weight)
+}
+
+func (t *ticket) admitJSON(data []byte) error {
+	weight, err := weighJSON(data)
+	if err != nil {
+		return err
+	}
+	return t.take(weight)
+}
+
+func reserve(used *atomic.Int64, n int, limit int64) bool {
+	for {
+		before := used.Load()
+		if before+int64(n) > limit {
+			return false
+		}
+		if used.CompareAndSwap(before, before+int64(n)) {
+			return true
+		}
+	}
 }
 
 func (t *ticket) take(weight int) error {
-	if t.gate.inFlight.Add(int64(weight)) > maxInFlight {
-		t.gate.inFlight.Add(-int64(weight))
+	if !reserve(&t.gate.inFlight, weight, maxInFlight) {
 		return errBusy
 	}
 	t.weight += int64(weight)
 	return nil
 }
 
-func (t *ticket) release() { t.gate.inFlight.Add(-t.weight) }
+func (t *ticket) release() {
+	t.gate.inFlight.Add(-t.weight)
+	t.gate.unweighed.Add(-t.unweighed)
+}

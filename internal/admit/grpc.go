@@ -52,11 +52,7 @@ func (c deferringCodec) decode(t *ticket, buffer mem.Buffer, message any, method
 	} else if strings.HasSuffix(method, "LogsService/Export") {
 		s = logs
 	}
-	weight, err := weighProto(buffer.ReadOnlyData(), s, 0)
-	if err != nil {
-		return err
-	}
-	if err := t.take(weight); err != nil {
+	if err := t.admitProto(buffer.ReadOnlyData(), s); err != nil {
 		return err
 	}
 	return c.CodecV2.Unmarshal(mem.BufferSlice{buffer}, message)

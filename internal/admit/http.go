@@ -51,17 +51,13 @@ func (g *Gate) serve(w http.ResponseWriter, r *http.Request, s *shape, next http
 
 	mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")) // The receiver answers a bad one.
 	isJSON := mediaType == "application/json"
-	var weight int
 	err := t.read(r.Body, buffer)
 	switch {
 	case err != nil:
 	case isJSON:
-		weight, err = weighJSON(*buffer)
+		err = t.admitJSON(*buffer)
 	case mediaType == "application/x-protobuf":
-		weight, err = weighProto(*buffer, s, 0)
-	}
-	if err == nil {
-		err = t.take(weight)
+		err = t.admitProto(*buffer, s)
 	}
 	if err != nil {
 		g.count(r.Context(), err)

@@ -67,6 +67,7 @@ func TestWeightIsNearWhatDecodingKeeps(t *testing.T) {
 			data := flood(20_000, p...)
 			weight, err := weighProto(data, s, 0)
 			require.NoError(t, err)
+			assert.LessOrEqual(t, weight, heaviestPerByte*len(data))
 			assert.InDelta(t, 1, float64(retained(t, s, data))/float64(weight), 0.5, "%v", p)
 		}
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 // headroom is the garbage that may gather between collections, whatever is live.
-const headroom = 96 << 20
+const headroom = 64 << 20
 
 // Start paces the process from now on, unless the user has set GOGC. GOMEMLIMIT still holds.
 func Start() {

@@ -15,38 +15,45 @@ const (
 	rowWidth = 16
 )
 
-// fingerprints recalls what has been counted, in fixed memory. It takes a new
-// thing for a known one about four times in a billion.
-type fingerprints struct {
-	seed maphash.Seed
-	rows *[rows][rowWidth]uint32
-}
+var seed = maphash.MakeSeed()
 
-func newFingerprints() *fingerprints {
-	return &fingerprints{seed: maphash.MakeSeed(), rows: new([rows][rowWidth]uint32)}
-}
+// fingerprint stands for a request's span, or for its phases.
+type fingerprint struct{ row, mark uint32 }
 
-// add reports whether a request's span, or its phases, are new. The start tells
-// a retry from a replay that reuses the ids.
-func (f *fingerprints) add(request engine.Key, start pcommon.Timestamp, phases bool) bool {
+// fingerprintOf takes the start too, which tells a retry from a replay that reuses the ids.
+func fingerprintOf(request engine.Key, start pcommon.Timestamp, phases bool) fingerprint {
 	// A request and its phases share a row, and so one cache miss.
-	hash := maphash.Comparable(f.seed, request)
-	row := &f.rows[hash%rows]
-	salt := uint64(start) << 1
+	hash, salt := maphash.Comparable(seed, request), uint64(start)<<1
 	if phases {
 		salt++
 	}
-	mark := max(uint32(((hash^salt)*0x9e3779b97f4a7c15)>>32), 1)
+	return fingerprint{row: uint32(hash % rows), mark: max(uint32(((hash^salt)*0x9e3779b97f4a7c15)>>32), 1)}
+}
 
-	at := rowWidth - 1
-	for i, known := range row {
-		if known == mark {
-			at = i
-			break
+// fingerprints recalls what has been counted, in fixed memory. It takes a new
+// thing for a known one about four times in a billion.
+type fingerprints struct {
+	rows [rows][rowWidth]uint32
+	sink uint32
+}
+
+// fetch reads the rows that add will need in one tight loop, in which the
+// processor can wait for many cache misses at once.
+func (f *fingerprints) fetch(items []item) {
+	var sum uint32
+	for i := range items {
+		sum += f.rows[items[i].print.row%rows][0]
+	}
+	f.sink = sum
+}
+
+// add reports whether a fingerprint is new, and makes it the youngest of its row.
+func (f *fingerprints) add(p fingerprint) bool {
+	row, carried := &f.rows[p.row%rows], p.mark
+	for i := range row {
+		if row[i], carried = carried, row[i]; carried == p.mark {
+			return false
 		}
 	}
-	isNew := row[at] != mark
-	copy(row[1:at+1], row[:at])
-	row[0] = mark
-	return isNew
+	return true
 }

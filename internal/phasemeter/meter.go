@@ -34,88 +34,78 @@ type Meter struct {
 	set   *series.Set
 	seen  *fingerprints
 	stats Stats
-
-	// The group last used. Neighbouring spans nearly always share one.
-	source series.Source
-	group  *series.Group
-	// The phases of one request, which lie side by side in a batch.
-	parent engine.Key
-	marks  tree.Marks
-	phases []phase.Phase
 }
 
 // New makes a meter of up to maxSeries, which forgets a server after expiry.
 func New(maxSeries int, expiry time.Duration) *Meter {
-	return &Meter{set: series.NewSet(maxSeries, expiry), seen: newFingerprints()}
+	return &Meter{set: series.NewSet(maxSeries, expiry), seen: new(fingerprints)}
 }
+
+var digests = sync.Pool{New: func() any { return new(digest) }}
 
 // Add counts what is new in a batch.
 func (m *Meter) Add(td ptrace.Traces, now time.Time) {
+	d := digests.Get().(*digest)
+	defer digests.Put(d)
+	if d.read(td); len(d.items) == 0 {
+		return
+	}
+
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.group = nil
-	for _, resource := range td.ResourceSpans().All() {
-		instance := tree.Instance(resource.Resource())
-		for _, scope := range resource.ScopeSpans().All() {
-			for _, span := range scope.Spans().All() {
-				if marks, ok := tree.MarksOf(span); ok && marks.IsPhase {
-					m.addPhase(span, marks, instance, now)
-				} else if ok {
-					m.addRequest(span, marks, instance, now)
-				}
+	m.seen.fetch(d.items)
+	at, source := target{now: pcommon.NewTimestampFromTime(now)}, -1
+	for i := range d.items {
+		it := &d.items[i]
+		isRequest := it.from == it.to
+		if !m.seen.add(it.print) {
+			if isRequest {
+				m.stats.Repeats++
 			}
+			continue
 		}
-		m.observe(instance, now)
+		if it.source != source {
+			source, at = it.source, target{now: at.now, group: m.set.Group(d.sources[it.source], now)}
+		}
+		if !isRequest {
+			at.observe(it.request, d.phases[it.from:it.to])
+		} else if at.count(); at.group.Overflow() {
+			m.stats.Overflow++
+		}
 	}
 }
 
-func (m *Meter) addRequest(span ptrace.Span, marks tree.Marks, instance string, now time.Time) {
-	if !m.seen.add(engine.KeyOf(span), span.StartTimestamp(), false) {
-		m.stats.Repeats++
-		return
-	}
-	group := m.groupOf(marks, instance, now)
-	group.Series(requestsTraced, series.Labels{}).Add(1)
-	if group.Overflow() {
-		m.stats.Overflow++
-	}
+// target is a group with the series of it that have been looked up.
+type target struct {
+	now       pcommon.Timestamp
+	group     *series.Group
+	traced    *series.Series
+	durations [phase.NumKinds][phase.NumTimings]*series.Series
 }
 
-func (m *Meter) addPhase(span ptrace.Span, marks tree.Marks, instance string, now time.Time) {
-	p := phase.Phase{Interval: engine.IntervalOf(span), Kind: marks.Kind, Timing: marks.Timing}
-	if parent := engine.ParentKey(span); parent != m.parent || len(m.phases) == 0 {
-		m.observe(instance, now)
-		m.parent, m.marks = parent, marks
+func (t *target) count() {
+	if t.traced == nil {
+		t.traced = t.group.Series(requestsTraced, series.Labels{})
 	}
-	m.phases = append(m.phases, p)
+	t.traced.Add(1)
 }
 
-// observe records the phases gathered for one request, each kind once.
-func (m *Meter) observe(instance string, now time.Time) {
-	phases := m.phases
-	m.phases = m.phases[:0]
+// observe records the phases of one request, each kind once.
+func (t *target) observe(request engine.Key, phases []phase.Phase) {
 	tree.SortByStart(phases)
-	if len(phases) == 0 || !m.seen.add(m.parent, phases[0].Start, true) {
-		return
-	}
-	group := m.groupOf(m.marks, instance, now)
-	example := series.Example{TraceID: m.parent.Trace, SpanID: m.parent.Span}
-	for kind, total := range tree.Totals(phases) {
-		if total.Present {
-			// An engine's clock may run ahead, and Prometheus refuses an exemplar from the future.
-			example.Time = min(total.End, pcommon.NewTimestampFromTime(now))
-			labels := series.Labels{{Key: attr.Phase, Value: phase.Kind(kind).String()}, {Key: attr.Timing, Value: total.Timing.String()}}
-			group.Series(phaseDuration, labels).Observe(total.Duration.Seconds(), example)
+	totals := tree.Totals(phases)
+	for kind := range phase.NumKinds {
+		total := &totals[kind]
+		if !total.Present {
+			continue
 		}
+		s := &t.durations[kind][total.Timing]
+		if *s == nil {
+			*s = t.group.Series(phaseDuration, series.Labels{{Key: attr.Phase, Value: kind.String()}, {Key: attr.Timing, Value: total.Timing.String()}})
+		}
+		// An engine's clock may run ahead, and Prometheus refuses an exemplar from the future.
+		(*s).Observe(total.Duration.Seconds(), series.Example{TraceID: request.Trace, SpanID: request.Span, Time: min(total.End, t.now)})
 	}
-}
-
-func (m *Meter) groupOf(marks tree.Marks, instance string, now time.Time) *series.Group {
-	source := series.Source{Engine: marks.Engine, Instance: instance, Model: marks.Model, Role: marks.Role}
-	if m.group == nil || source != m.source {
-		m.source, m.group = source, m.set.Group(source, now)
-	}
-	return m.group
 }
 
 // Collect appends every series to dst.

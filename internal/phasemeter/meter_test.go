@@ -97,11 +97,11 @@ func TestANewModelOnEveryRequestStopsAtTheCapAndKeepsTheTotal(t *testing.T) {
 
 func TestFingerprintsRecallAQuarterOfAMillionRequests(t *testing.T) {
 	const requests = 250_000
-	f := newFingerprints()
+	f := new(fingerprints)
 	add := func(n int, phases bool) bool {
 		var key engine.Key
 		binary.BigEndian.PutUint64(key.Span[:], uint64(n))
-		return f.add(key, 1, phases)
+		return f.add(fingerprintOf(key, 1, phases))
 	}
 	var mistaken, forgotten int
 	for n := range 2 * requests {

@@ -47,6 +47,8 @@ func Complete(dst ptrace.SpanSlice, span ptrace.Span, r *phase.Request) {
 // says is never overwritten.
 func Mark(span ptrace.Span, r *phase.Request) {
 	attrs := span.Attributes()
+	// One exact growth at most, where appending would double the slice.
+	attrs.EnsureCapacity(attrs.Len() + countTrue(true, r.ID != "", r.Model != "", r.Role != "", r.Note != "", r.InputTokens.Known, r.OutputTokens.Known, r.CachedTokens.Known))
 	putStr := func(key, value string) {
 		if value != "" {
 			if v, had := attrs.GetOrPutEmpty(key); !had {
@@ -106,13 +108,7 @@ func Phases(dst ptrace.SpanSlice, parent Parent, r *phase.Request) {
 
 func describe(attrs pcommon.Map, copied *pcommon.Map, r *phase.Request, p *phase.Phase) {
 	// An exact size: these slices are most of what the processor allocates.
-	size := 4
-	if r.Model != "" {
-		size++
-	}
-	if r.Role != "" {
-		size++
-	}
+	size := 4 + countTrue(r.Model != "", r.Role != "")
 	if copied != nil {
 		size += copied.Len()
 	}
@@ -135,6 +131,15 @@ func describe(attrs pcommon.Map, copied *pcommon.Map, r *phase.Request, p *phase
 			}
 		}
 	}
+}
+
+func countTrue(conditions ...bool) (n int) {
+	for _, holds := range conditions {
+		if holds {
+			n++
+		}
+	}
+	return n
 }
 
 // phaseID follows from the parent's id and the phase's place alone, so that
