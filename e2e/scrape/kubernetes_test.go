@@ -15,7 +15,6 @@ import (
 
 	"github.com/phasetree/phasetree/e2e/internal/kube"
 	"github.com/phasetree/phasetree/internal/attr"
-	"github.com/phasetree/phasetree/internal/target"
 	"github.com/phasetree/phasetree/internal/testbed"
 )
 
@@ -77,7 +76,7 @@ exporters: {otlp_http: {endpoint: "http://%s"}}`, endpoint, index, backend.HTTP)
 		t.Helper()
 		for i, backend := range backends {
 			testbed.Until(t, func(c *assert.CollectT) {
-				require.NoError(c, testbed.Export(t.Context(), http.DefaultClient, "http://"+endpoints[i], testbed.VLLMRequest(target.KeyPodIP, ip)))
+				require.NoError(c, testbed.Export(t.Context(), http.DefaultClient, "http://"+endpoints[i], testbed.VLLMRequest(attr.PodIP, ip)))
 				spans := testbed.Spans(backend.Traces.AllTraces()...)
 				require.NotEmpty(c, spans)
 				assert.Subset(c, spans[len(spans)-1].Resource.Resource().Attributes().AsRaw(), want)
@@ -95,7 +94,7 @@ exporters: {otlp_http: {endpoint: "http://%s"}}`, endpoint, index, backend.HTTP)
 	relabel("a", "other", "app", "vllm")
 	scraped("a.chat-0 prefill", "b.chat-0 prefill", "a.other prefill")
 	joined("127.0.1.4", map[string]any{
-		attr.Instance: "chat-0", attr.Model: "tiny-llama", attr.Role: "prefill", attr.ServiceName: "vllm", target.KeyNamespace: "b",
+		attr.Instance: "chat-0", attr.Model: "tiny-llama", attr.Role: "prefill", attr.ServiceName: "vllm", attr.Namespace: "b",
 	})
 
 	relabel("b", "chat-0", "llm-d.ai/role", "decode")

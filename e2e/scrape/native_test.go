@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/phasetree/phasetree/internal/attr"
 	"github.com/phasetree/phasetree/internal/testbed"

@@ -165,20 +165,25 @@ func (r *resource) describe() {
 		return
 	}
 	r.described = true
-	var instance, serviceInstance string
+	var instance, serviceInstance, namespace string
 	for key, value := range r.spans.Resource().Attributes().All() {
 		switch key {
 		case attr.Instance:
 			instance = engine.Text(value)
 		case attr.ServiceInstanceID:
 			serviceInstance = engine.Text(value)
+		case attr.Namespace:
+			namespace = engine.Text(value)
 		case attr.Model:
 			r.model = engine.Text(value)
 		case attr.Role:
 			r.role, _ = phase.ParseRole(value.Str())
 		}
 	}
-	r.server = cmp.Or(instance, serviceInstance)
+	// Pods of two namespaces may have one name.
+	if r.server = cmp.Or(instance, serviceInstance); r.server != "" && namespace != "" {
+		r.server = namespace + "/" + r.server
+	}
 }
 
 // write marks a request span and puts its phases beside it.

@@ -108,6 +108,16 @@ func TestLegsArePairedWithoutRolesAndDecoysAreNot(t *testing.T) {
 	}
 }
 
+func TestPodsOfOneNameInTwoNamespacesAreTwoServers(t *testing.T) {
+	batches := testbed.Batches(t, pd)
+	for _, s := range testbed.Spans(batches...) {
+		attrs := s.Resource.Resource().Attributes()
+		attrs.PutStr(attr.Namespace, engine.TextOf(attrs, attr.ServiceInstanceID))
+		attrs.PutStr(attr.Instance, "vllm-0")
+	}
+	assert.Contains(t, outline(newRig(t, Settings{}).send(batches...).finish()), "kv_transfer")
+}
+
 func TestNothingIsPairedOrLearnedOnServersWithNoName(t *testing.T) {
 	for _, batches := range [][]ptrace.Traces{testbed.Batches(t, pd), withRoles(testbed.Batches(t, pd))} {
 		for _, s := range testbed.Spans(batches...) {

@@ -5,3 +5,11 @@ const (
 	PodEngine = "phasetree.io/engine"
 	PodRole   = "phasetree.io/role"
 )
+
+// The resource attributes that identify a pod.
+const (
+	Namespace = "k8s.namespace.name"
+	PodIP     = "k8s.pod.ip"
+	PodName   = "k8s.pod.name"
+	PodUID    = "k8s.pod.uid"
+)

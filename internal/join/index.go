@@ -35,7 +35,7 @@ type clue struct {
 func (s *Server) clues() []clue {
 	clues := []clue{{key: attr.Instance, value: s.Target.Instance()}}
 	if pod := s.Target.Pod; pod.Name != "" {
-		clues = append(clues, clue{key: target.KeyPodUID, value: pod.UID}, clue{key: target.KeyPodName, value: pod.Name})
+		clues = append(clues, clue{key: attr.PodUID, value: pod.UID}, clue{key: attr.PodName, value: pod.Name})
 	}
 	for _, address := range s.Addresses {
 		if c := (clue{address: canonical(address)}); !slices.Contains(clues, c) {

@@ -74,13 +74,13 @@ func claimOf(resource pcommon.Map) claim {
 		switch key {
 		case attr.Instance:
 			c.instance = value.Str()
-		case target.KeyPodUID:
+		case attr.PodUID:
 			c.uid = value.Str()
-		case target.KeyPodName:
+		case attr.PodName:
 			c.name = value.Str()
-		case target.KeyNamespace:
+		case attr.Namespace:
 			c.namespace = value.Str()
-		case target.KeyPodIP:
+		case attr.PodIP:
 			c.ip, _ = netip.ParseAddr(value.Str()) // what is no address is no clue
 		}
 	}
@@ -92,9 +92,9 @@ func claimOf(resource pcommon.Map) claim {
 func (x *Index) find(c claim, sender netip.Addr, e *engine.Engine) (*Server, Result) {
 	clues := [...]clue{
 		{key: attr.Instance, value: c.instance},
-		{key: target.KeyPodUID, value: c.uid},
+		{key: attr.PodUID, value: c.uid},
 		{address: canonical(c.ip)},
-		{key: target.KeyPodName, value: c.name},
+		{key: attr.PodName, value: c.name},
 		{address: canonical(sender)},
 	}
 	x.mu.RLock()

@@ -76,15 +76,15 @@ func TestMatching(t *testing.T) {
 		"Dynamo's worker":                 {"10.1.0.5", nil, "worker"},
 		"pod without a page":              {"10.0.0.3", nil, "llm.starting"},
 		"such a pod on the host network":  {"10.2.0.1", nil, string(Unknown)},
-		"agent gives the uid":             {agent, []string{target.KeyPodUID, "uid-10.0.0.2"}, "test.chat-0"},
-		"agent gives the address":         {agent, []string{target.KeyPodIP, "10.0.0.2"}, "test.chat-0"},
-		"agent gives name and namespace":  {agent, []string{target.KeyPodName, "chat-0", target.KeyNamespace, "test"}, "test.chat-0"},
+		"agent gives the uid":             {agent, []string{attr.PodUID, "uid-10.0.0.2"}, "test.chat-0"},
+		"agent gives the address":         {agent, []string{attr.PodIP, "10.0.0.2"}, "test.chat-0"},
+		"agent gives name and namespace":  {agent, []string{attr.PodName, "chat-0", attr.Namespace, "test"}, "test.chat-0"},
 		"name is in two namespaces":       {agent, []string{attr.Instance, "chat-0"}, string(Ambiguous)},
 		"sender tells the two apart":      {"10.0.0.2", []string{attr.Instance, "chat-0"}, "test.chat-0"},
-		"resource goes before sender":     {"10.0.0.1", []string{target.KeyPodUID, "uid-10.0.0.2"}, "test.chat-0"},
-		"earlier pod at that address":     {"10.0.0.1", []string{target.KeyPodUID, "gone"}, string(Unknown)},
-		"agent beside a target":           {"127.0.0.1", []string{target.KeyPodIP, "10.7.7.7"}, string(Unknown)},
-		"sidecar":                         {"127.0.0.1", []string{target.KeyPodName, "any"}, "laptop"},
+		"resource goes before sender":     {"10.0.0.1", []string{attr.PodUID, "uid-10.0.0.2"}, "test.chat-0"},
+		"earlier pod at that address":     {"10.0.0.1", []string{attr.PodUID, "gone"}, string(Unknown)},
+		"agent beside a target":           {"127.0.0.1", []string{attr.PodIP, "10.7.7.7"}, string(Unknown)},
+		"sidecar":                         {"127.0.0.1", []string{attr.PodName, "any"}, "laptop"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			batch := testbed.VLLMRequest(c.resource...)

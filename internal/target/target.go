@@ -13,6 +13,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	semconv "go.opentelemetry.io/otel/semconv/v1.41.0"
 
+	"github.com/phasetree/phasetree/internal/attr"
 	"github.com/phasetree/phasetree/internal/engine"
 	"github.com/phasetree/phasetree/internal/phase"
 )
@@ -37,14 +38,6 @@ type Pod struct {
 	SecondIP    string
 	HostNetwork bool
 }
-
-// The resource attributes that identify a pod.
-const (
-	KeyNamespace = string(semconv.K8SNamespaceNameKey)
-	KeyPodIP     = string(semconv.K8SPodIPKey)
-	KeyPodName   = string(semconv.K8SPodNameKey)
-	KeyPodUID    = string(semconv.K8SPodUIDKey)
-)
 
 // ParseEndpoint reads an address as users write it: the scheme may be left out,
 // and an OpenAI base URL stands for its server.
@@ -99,9 +92,9 @@ func (t *Target) Owner(count int) int {
 func (t *Target) Identify(resource pcommon.Map) {
 	for _, a := range [...][2]string{
 		{string(semconv.ServiceInstanceIDKey), t.ID()},
-		{KeyNamespace, t.Pod.Namespace},
-		{KeyPodName, t.Pod.Name},
-		{KeyPodUID, t.Pod.UID},
+		{attr.Namespace, t.Pod.Namespace},
+		{attr.PodName, t.Pod.Name},
+		{attr.PodUID, t.Pod.UID},
 		{string(semconv.K8SNodeNameKey), t.Pod.Node},
 		{string(semconv.K8SContainerNameKey), t.Pod.Container},
 		{string(semconv.K8SDeploymentNameKey), t.Pod.Deployment},

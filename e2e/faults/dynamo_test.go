@@ -1,0 +1,51 @@
+//go:build e2e
+
+package faults
+
+import (
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/phasetree/phasetree/internal/testbed"
+)
+
+func TestDynamoFiles(t *testing.T) {
+	dir := t.TempDir()
+	write := func(name string, data []byte) {
+		file, err := os.OpenFile(filepath.Join(dir, name), os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600)
+		require.NoError(t, err)
+		_, err = file.Write(data)
+		require.NoError(t, err)
+		require.NoError(t, file.Close())
+	}
+	for _, name := range []string{"segments.000000.jsonl.gz", "segments.000001.jsonl.gz"} {
+		data, err := os.ReadFile(testbed.Path(t, "testdata", "dynamo", name))
+		require.NoError(t, err)
+		write(name, data)
+	}
+	g := newGateway(t, "dynamo.yaml")
+	g.backend.serve(t)
+	g.start(t, "DYNAMO_RECORDS="+dir, "DYNAMO_BACKEND=vllm")
+	requests := func(want int) {
+		t.Helper()
+		testbed.Until(t, func(c *assert.CollectT) {
+			got, _ := g.backend.counts()
+			assert.Equal(c, want, got)
+		})
+	}
+	requests(9) // All that are whole, in spite of the half-written member.
+
+	// A plain file that grows, across a restart, by a payload record and a request.
+	lines := testbed.Lines(t, "dynamo/request-trace.jsonl")
+	write("live.jsonl", append(lines[10], '\n'))
+	require.Zero(t, g.Stop(syscall.SIGTERM))
+	write("live.jsonl", append(lines[11], '\n'))
+	g.start(t)
+	requests(10)
+	assert.InDelta(t, 1, total(t.Context(), t, g.self, "otelcol_connector_dynamo_records", `"request"`), 0, "the segments must not be read again")
+}
