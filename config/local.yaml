@@ -29,7 +29,7 @@ extensions:
 service:
   extensions: [health_check]
   telemetry:
-    logs: {disable_caller: true, disable_stacktrace: true}
+    logs: {disable_zap_resource: true, disable_caller: true, disable_stacktrace: true}
   pipelines:
     traces:
       receivers: [inference]

@@ -12,6 +12,8 @@ exporters:
     enable_open_metrics: true # for exemplars
 
 service:
+  telemetry:
+    logs: {disable_zap_resource: true, disable_caller: true, disable_stacktrace: true}
   pipelines:
     traces:
       receivers: [inference_proxy]
