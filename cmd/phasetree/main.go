@@ -16,7 +16,7 @@ import (
 func main() {
 	gcpace.Start()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	// After the first interrupt, a second one ends a read that is blocked.
+	// After the first interrupt, a second one ends whatever is blocked.
 	context.AfterFunc(ctx, stop)
 	err := newCommand().ExecuteContext(ctx)
 	stop()

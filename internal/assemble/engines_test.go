@@ -69,13 +69,13 @@ func TestImpossibleDurationsCostOnlyTheirPhase(t *testing.T) {
 
 func TestWhatIsNotRecognisedOrIsMalformedPassesUntouched(t *testing.T) {
 	for name, spoil := range map[string]func(ptrace.Span){
-		"another product's span": func(s ptrace.Span) { s.Attributes().Clear(); s.Attributes().PutStr(attr.Model, "gpt") },
-		"another name":           func(s ptrace.Span) { s.SetName("chat") },
-		"zero trace id":          func(s ptrace.Span) { s.SetTraceID(pcommon.TraceID{}) },
-		"zero span id":           func(s ptrace.Span) { s.SetSpanID(pcommon.SpanID{}) },
-		"its own parent":         func(s ptrace.Span) { s.SetParentSpanID(s.SpanID()) },
-		"ends before it starts":  func(s ptrace.Span) { s.SetEndTimestamp(s.StartTimestamp() - 1) },
-		"never ends":             func(s ptrace.Span) { s.SetEndTimestamp(math.MaxUint64) },
+		"another product's span":            func(s ptrace.Span) { s.Attributes().Clear(); s.Attributes().PutStr(attr.Model, "gpt") },
+		"another name and some of the keys": func(s ptrace.Span) { s.SetName("chat"); s.Attributes().Remove(attr.LatencyQueue) },
+		"zero trace id":                     func(s ptrace.Span) { s.SetTraceID(pcommon.TraceID{}) },
+		"zero span id":                      func(s ptrace.Span) { s.SetSpanID(pcommon.SpanID{}) },
+		"its own parent":                    func(s ptrace.Span) { s.SetParentSpanID(s.SpanID()) },
+		"ends before it starts":             func(s ptrace.Span) { s.SetEndTimestamp(s.StartTimestamp() - 1) },
+		"never ends":                        func(s ptrace.Span) { s.SetEndTimestamp(math.MaxUint64) },
 	} {
 		span := oneRequest("vllm")[0]
 		spoil(span.Span)
@@ -90,6 +90,12 @@ func TestEnginesAreKnownWithoutTheirScope(t *testing.T) {
 		out := newRig(t, Settings{}).send(batchOf(spans...)).finish()
 		assert.Equal(t, name, named(out, "decode_forward").Attr(attr.Engine))
 	}
+}
+
+func TestVLLMIsKnownUnderAnotherName(t *testing.T) {
+	span := oneRequest("vllm")[0]
+	span.SetName("chat llama")
+	assert.Equal(t, whole, outline(newRig(t, Settings{}).send(batchOf(span)).finish()))
 }
 
 func TestPhasesTakeModelRoleAndChosenAttributes(t *testing.T) {

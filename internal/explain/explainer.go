@@ -3,6 +3,7 @@ package explain
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -15,8 +16,10 @@ import (
 )
 
 const (
-	// window is the requests among which a late phase or a repeat is looked for.
-	window = 20_000
+	// A file has no time of arrival, so the clock counts requests. One waits for
+	// its other spans until 10,000 more have come.
+	tick = 10 * time.Millisecond
+	wait = 10_000 * tick
 	// maxGroups keeps a new model name on every request from flooding the report.
 	maxGroups = 1000
 	// maxMatches is far more requests than share an id or a trace that a person would read.
@@ -34,12 +37,13 @@ type Options struct {
 
 // Explainer gives spans their phases, as the processor does, and keeps the figures.
 type Explainer struct {
-	options   Options
-	assembler *assemble.Assembler
-	gatherer  *tree.Gatherer
-	groups    map[groupKey]*samples
-	slowest   []*tree.Request
-	spans     int
+	options    Options
+	assembler  *assemble.Assembler
+	gatherer   *tree.Gatherer
+	groups     map[groupKey]*samples
+	slowest    []*tree.Request
+	spans      int
+	now, swept time.Time
 }
 
 type groupKey struct{ engine, model, role string }
@@ -55,13 +59,11 @@ func New(options Options) *Explainer {
 	if options.Request != "" {
 		options.Slowest = maxMatches
 	}
-	e := &Explainer{options: options, groups: map[groupKey]*samples{}}
-	// The clock stands still: a request waits until it is complete, or is the
-	// oldest of too many, or the input ends.
-	limits := assemble.DefaultLimits
-	limits.Waiting = window / 2
-	e.assembler = assemble.New(assemble.Settings{Wait: time.Hour, KeepContent: true, TritonModels: options.TritonModels}, limits, time.Now())
-	e.gatherer = tree.NewGatherer(window, e.record)
+	e := &Explainer{options: options, groups: map[groupKey]*samples{}, now: time.Unix(0, 0), swept: time.Unix(0, 0)}
+	// One document may hold more requests than a collector ever sees at once.
+	limits := assemble.Limits{Working: 2_000_000, Recent: assemble.DefaultLimits.Recent, Waiting: math.MaxInt, Outbox: math.MaxInt}
+	e.assembler = assemble.New(assemble.Settings{Wait: wait, KeepContent: true, TritonModels: options.TritonModels}, limits, e.now)
+	e.gatherer = tree.NewGatherer(math.MaxInt, e.record)
 	return e
 }
 
@@ -71,13 +73,19 @@ func (e *Explainer) Add(td ptrace.Traces) {
 	batch := e.assembler.NewBatch()
 	batch.Add(td)
 	batch.Done(true)
-	e.gatherer.Add(td, time.Time{})
-	e.gatherLate()
+	// A large document counts for less, since its requests may wait for the next.
+	e.now = e.now.Add(min(time.Duration(e.gatherer.Add(td, e.now))*tick, wait/4))
+	if e.now.Sub(e.swept) >= wait/10 {
+		e.swept = e.now
+		e.assembler.Advance(e.now)
+		e.gatherLate()
+		e.gatherer.ReleaseUntil(e.now.Add(-2 * wait))
+	}
 }
 
 func (e *Explainer) gatherLate() {
 	_ = e.assembler.Deliver(func(td ptrace.Traces) error { // The only errors are this function's.
-		e.gatherer.Add(td, time.Time{})
+		e.gatherer.Add(td, e.now)
 		return nil
 	})
 }

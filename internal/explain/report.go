@@ -79,7 +79,7 @@ type Phase struct {
 func (e *Explainer) Report() *Report {
 	e.assembler.Flush()
 	e.gatherLate()
-	e.gatherer.ReleaseUntil(time.Time{})
+	e.gatherer.ReleaseUntil(e.now)
 	e.trim()
 
 	report := &Report{Spans: e.spans, Groups: []Group{}, Skips: map[string]int64{}, Slowest: []Request{}}

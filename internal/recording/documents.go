@@ -54,7 +54,13 @@ func (s *splitter) fill() bool {
 
 // next returns false at the end of the stream.
 func (s *splitter) next() (document, bool) {
-	if s.stopped || !s.fill() {
+	// The objects may be the items of a list, as jq --slurp writes them.
+	for !s.stopped && s.fill() {
+		if s.rest = bytes.TrimLeft(s.rest, "[], \t"); len(s.rest) > 0 {
+			break
+		}
+	}
+	if s.stopped || len(s.rest) == 0 {
 		return s.end(document{line: s.number + 1})
 	}
 	doc := document{line: s.number}

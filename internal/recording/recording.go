@@ -58,7 +58,15 @@ func (r *Reader) Read(ctx context.Context, name string, file io.Reader) error {
 	// fault only in a file that turns out to have no record.
 	var hasRecords bool
 	var stray *Fault
-	for result := range r.decodeAll(ctx, newSplitter(file)) {
+	for results := r.decodeAll(ctx, newSplitter(file)); ; {
+		var result chan []decoded
+		select {
+		case result = <-results:
+		case <-ctx.Done(): // A read from a pipe may never return.
+		}
+		if result == nil {
+			break
+		}
 		for _, d := range <-result {
 			hasRecords = hasRecords || d.isRecord
 			fault := Fault{File: name, Line: d.line, Err: d.err}
@@ -80,7 +88,7 @@ func (r *Reader) Read(ctx context.Context, name string, file io.Reader) error {
 			}
 		}
 	}
-	if stray != nil && !hasRecords {
+	if stray != nil && !hasRecords && ctx.Err() == nil {
 		r.Fault(*stray)
 	}
 	return ctx.Err()

@@ -55,6 +55,7 @@ func TestEveryWayToSaveAFileGivesItsSpans(t *testing.T) {
 		"byte-order marks":  "\ufeff" + export + "\n\ufeff" + export,
 		"UTF-16":            utf16,
 		"indented":          pretty.String() + "\n" + pretty.String(),
+		"in a list":         "[\n" + export + ",\n" + export + "]",
 		"on one line":       export + export,
 		"gzip members":      zipped(t, "\ufeff"+export+"\n") + zipped(t, export),
 		"among metrics":     export + "\n" + `{"resourceMetrics":[]}` + "\n{}\n" + export,

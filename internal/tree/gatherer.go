@@ -48,8 +48,10 @@ func NewGatherer(limit int, emit func(*Request)) *Gatherer {
 	return &Gatherer{limit: limit, emit: emit, open: open}
 }
 
-// Add takes in the request and phase spans of a batch.
-func (g *Gatherer) Add(td ptrace.Traces, now time.Time) {
+// Add takes in the request and phase spans of a batch, and says how many
+// requests were new.
+func (g *Gatherer) Add(td ptrace.Traces, now time.Time) (added int) {
+	before := g.open.Len()
 	clear(g.fresh)
 	g.fresh = g.fresh[:0]
 	for _, resource := range td.ResourceSpans().All() {
@@ -62,11 +64,13 @@ func (g *Gatherer) Add(td ptrace.Traces, now time.Time) {
 			}
 		}
 	}
+	added = g.open.Len() - before
 	// Only between batches, so that a large one does not part a request from its phases.
 	for g.open.Len() > g.limit {
 		_, r, _ := g.open.GetOldest()
 		g.release(r)
 	}
+	return added
 }
 
 func (g *Gatherer) add(span ptrace.Span, marks Marks, instance string, now time.Time) {

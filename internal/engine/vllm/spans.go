@@ -23,23 +23,30 @@ func newReader(memory *engine.Memory, _ engine.Options) engine.SpanReader {
 
 // Classify goes by attributes: the scope changes between versions, and other
 // software uses the name. TensorRT-LLM uses the latency keys too, but has its
-// own scope and a numeric request id.
+// own scope and a numeric request id. Under another name, a span must have all
+// three of the engine's durations.
 func (reader) Classify(scope string, span ptrace.Span) engine.Class {
-	if span.Name() != "llm_request" || scope == "trt.llm" {
+	if scope == "trt.llm" {
 		return engine.Foreign
 	}
-	class := engine.Foreign
+	var timed bool
+	var durations int
 	for key, value := range span.Attributes().All() {
 		switch key {
-		case attr.LatencyE2E, attr.LatencyTTFT, attr.LatencyQueue, keyPrefill, keyDecode:
-			class = engine.Request
+		case attr.LatencyQueue, keyPrefill, keyDecode:
+			timed, durations = true, durations+1
+		case attr.LatencyE2E, attr.LatencyTTFT:
+			timed = true
 		case attr.EngineRequestID:
 			if value.Type() == pcommon.ValueTypeInt {
 				return engine.Foreign
 			}
 		}
 	}
-	return class
+	if timed && span.Name() == "llm_request" || durations == 3 && scope != "sglang server" {
+		return engine.Request
+	}
+	return engine.Foreign
 }
 
 func (rd reader) Read(server string, span ptrace.Span, r *phase.Request) engine.Pending {
