@@ -26,6 +26,9 @@ linters:
       require-specific: true
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # Its package comment is in a generated file, which the linter does not read.
+      - {path: ^cmd/otelcol-phasetree/, text: package-comments, linters: [revive]}
 formatters:
   enable: [gofmt, goimports]
   settings:

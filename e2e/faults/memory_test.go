@@ -68,8 +68,7 @@ func TestBombs(t *testing.T) {
 	for i := range 32 {
 		senders.Go(func() {
 			for range 4 {
-				assert.Error(t, overHTTP(t.Context(), bombs[i%len(bombs)]))
-				assert.Error(t, overGRPC(t.Context(), viaGRPC))
+				assert.NotContains(t, []error{overHTTP(t.Context(), bombs[i%len(bombs)]), overGRPC(t.Context(), viaGRPC)}, nil)
 			}
 		})
 	}

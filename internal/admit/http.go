@@ -27,16 +27,18 @@ type Paths struct{ Traces, Metrics, Logs string }
 // after authentication and decompression.
 func (g *Gate) HTTP(paths Paths) extensionmiddleware.GetHTTPHandlerFunc {
 	byPath := map[string]*shape{paths.Traces: traces, paths.Metrics: metrics, paths.Logs: logs}
-	wrap := func(_ context.Context, next http.Handler) (http.Handler, error) {
+	wrap := func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if s := byPath[r.URL.Path]; s == nil || r.ContentLength > 0 && r.ContentLength <= small {
 				next.ServeHTTP(w, r)
 			} else {
 				g.serve(w, r, s, next)
 			}
-		}), nil
+		})
 	}
-	return func(context.Context) (extensionmiddleware.WrapHTTPHandlerFunc, error) { return wrap, nil }
+	return func(context.Context) (extensionmiddleware.WrapHTTPHandlerFunc, error) {
+		return func(_ context.Context, next http.Handler) (http.Handler, error) { return wrap(next), nil }, nil
+	}
 }
 
 func (g *Gate) serve(w http.ResponseWriter, r *http.Request, s *shape, next http.Handler) {

@@ -45,7 +45,6 @@ const (
 // Assembler is safe for concurrent use.
 type Assembler struct {
 	settings   Settings
-	limits     Limits
 	recognizer *engines.Recognizer
 	readers    []reader // in the recognizer's order
 	batches    sync.Pool
@@ -53,12 +52,11 @@ type Assembler struct {
 	// The memory's lock also guards all below.
 	memory *engine.Memory
 	// refused lets a batch be retried as it is, with our marks on it.
-	refused    *recall.Table[engine.Key, struct{}]
-	waiting    waitingRoom
-	outbox     []*held
-	outboxSize int
-	crowded    chan struct{}
-	origins    origins
+	refused         *recall.Table[engine.Key, struct{}]
+	waiters         map[engine.Key]*held // those in waiting that still wait
+	waiting, outbox line
+	crowded         chan struct{}
+	origins         origins
 }
 
 // reader is an engine's reader with what it can do, looked up once.
@@ -72,10 +70,10 @@ type reader struct {
 
 // New makes an assembler whose clock stands at now.
 func New(settings Settings, limits Limits, now time.Time) *Assembler {
-	a := &Assembler{settings: settings, limits: limits, crowded: make(chan struct{}, 1)}
+	a := &Assembler{settings: settings, waiting: line{limit: limits.Waiting}, outbox: line{limit: limits.Outbox}, crowded: make(chan struct{}, 1)}
 	a.memory = engine.NewMemory(recall.NewBudget(limits.Working, workingAge, a.countEviction), recall.NewBudget(limits.Recent, recentAge, nil))
 	a.refused = recall.NewTable[engine.Key, struct{}](a.memory.Recent, "")
-	a.waiting.byKey = map[engine.Key]*held{}
+	a.waiters = map[engine.Key]*held{}
 	a.recognizer = engines.NewReaders(a.memory, engine.Options{DropDetail: settings.DropDetail, TritonModels: settings.TritonModels})
 	for _, r := range a.recognizer.Readers {
 		rd := reader{SpanReader: r.SpanReader, skipped: slices.Contains(settings.SkipEngines, r.Engine.Name), stats: &Stats{Engine: r.Engine.Name}}
@@ -112,5 +110,5 @@ func (a *Assembler) Flush() {
 func (a *Assembler) StateSize() int {
 	a.memory.Lock()
 	defer a.memory.Unlock()
-	return a.memory.Working.Len() + len(a.waiting.byKey) + len(a.outbox)
+	return a.memory.Working.Len() + len(a.waiters) + len(a.outbox.items)
 }

@@ -38,7 +38,7 @@ func (b *Batch) resolveOpen() {
 // resolve settles a request, or leaves it waiting.
 func (b *Batch) resolve(o *open) {
 	a, key := b.assembler, engine.KeyOf(o.span)
-	h, outcome := a.waiting.byKey[key], a.memory.Settled.Get(key)
+	h, outcome := a.waiters[key], a.memory.Settled.Get(key)
 	switch {
 	case h != nil && o.discard:
 	case h != nil:

@@ -1,8 +1,6 @@
 package assemble
 
 import (
-	"slices"
-
 	"go.opentelemetry.io/collector/consumer/consumererror"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
@@ -18,15 +16,8 @@ func (a *Assembler) post(h *held) {
 		a.countOutcomes(h)
 		return
 	}
-	a.outbox = append(a.outbox, h)
-	a.outboxSize += 1 + h.weight
-	for a.outboxSize > a.limits.Outbox && len(a.outbox) > 1 {
-		oldest := a.outbox[0]
-		a.outbox[0], a.outbox = nil, a.outbox[1:]
-		a.outboxSize -= 1 + oldest.weight
-		a.readers[oldest.reader].stats.LateDropped.Add(1)
-	}
-	if len(a.outbox) >= parcelSize {
+	a.outbox.push(h, func(oldest *held) { a.readers[oldest.reader].stats.LateDropped.Add(1) })
+	if len(a.outbox.items) >= parcelSize {
 		select {
 		case a.crowded <- struct{}{}:
 		default:
@@ -63,23 +54,13 @@ func (a *Assembler) Deliver(send func(ptrace.Traces) error) error {
 func (a *Assembler) takeParcel() []*held {
 	a.memory.Lock()
 	defer a.memory.Unlock()
-	n := min(len(a.outbox), parcelSize)
-	parcel := slices.Clone(a.outbox[:n])
-	clear(a.outbox[:n])
-	a.outbox = a.outbox[n:]
-	for _, h := range parcel {
-		a.outboxSize -= 1 + h.weight
-	}
-	return parcel
+	return a.outbox.take(parcelSize)
 }
 
 func (a *Assembler) returnParcel(parcel []*held) {
 	a.memory.Lock()
 	defer a.memory.Unlock()
-	for _, h := range parcel {
-		a.outboxSize += 1 + h.weight
-	}
-	a.outbox = append(parcel, a.outbox...)
+	a.outbox.putBack(parcel)
 }
 
 // pack makes the spans afresh for each try, since a consumer may change them.

@@ -12,6 +12,7 @@ import (
 	"github.com/phasetree/phasetree/internal/attr"
 	"github.com/phasetree/phasetree/internal/engine"
 	"github.com/phasetree/phasetree/internal/testbed"
+	"github.com/phasetree/phasetree/internal/workload"
 )
 
 const seeds = 4
@@ -145,17 +146,25 @@ func TestDroppingDetailKeepsPhasesAndErrorsAndLeavesNoOrphan(t *testing.T) {
 }
 
 func TestDroppingDetailSavesMostBytes(t *testing.T) {
-	for name, capture := range map[string]string{"sglang": "sglang/unified-level3.otlp.jsonl", "tgi": "tgi/with-batch-traces.otlp.jsonl"} {
+	for _, c := range []struct {
+		engine, what string
+		batches      []ptrace.Traces
+	}{
+		{"sglang", "captured", testbed.Batches(t, "sglang/unified-level3.otlp.jsonl")},
+		{"sglang", "500 tokens", workload.Spec{Engine: "sglang", Requests: 1, Tokens: 500}.Batches(64)},
+		{"tgi", "captured", testbed.Batches(t, "tgi/with-batch-traces.otlp.jsonl")},
+		{"tgi", "500 tokens", workload.Spec{Engine: "tgi", Requests: 1, Tokens: 500}.Batches(512)},
+	} {
 		size := func(r *rig) (bytes int) {
-			for _, td := range r.send(testbed.Batches(t, capture)...).pass(wait).out {
+			for _, td := range r.send(c.batches...).pass(wait).out {
 				bytes += new(ptrace.ProtoMarshaler).TracesSize(td)
 			}
 			return bytes
 		}
 		dropping := newRig(t, Settings{DropDetail: true})
 		all, rest := size(newRig(t, Settings{})), size(dropping)
-		t.Logf("%s: %d bytes kept of %d", capture, rest, all)
+		t.Logf("%s, %s: %d bytes kept of %d", c.engine, c.what, rest, all)
 		assert.Less(t, rest, all/2)
-		assert.InEpsilon(t, all-rest, dropping.stats(name).DroppedBytes.Load(), 0.1)
+		assert.InEpsilon(t, all-rest, dropping.stats(c.engine).DroppedBytes.Load(), 0.1)
 	}
 }

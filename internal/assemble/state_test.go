@@ -142,7 +142,7 @@ func TestHugeResourcesTakeMoreOfTheWaitingRoom(t *testing.T) {
 		td.ResourceSpans().At(0).Resource().Attributes().PutStr("bulk", strings.Repeat("x", 100_000))
 		r.send(td)
 	}
-	assert.LessOrEqual(t, len(r.waiting.byKey), 6)
+	assert.LessOrEqual(t, len(r.waiters), 6)
 }
 
 func TestReplayWithTheSameIDsAtAnotherTimeIsANewRequest(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 )
 
 // LoadConfig reads one entry of the package's testdata/config.yaml over a
-// factory's defaults, and validates it.
+// factory's defaults, and gives what its validation says.
 func LoadConfig(tb testing.TB, factory component.Factory, entry string) (component.Config, error) {
 	tb.Helper()
 	file, err := confmaptest.LoadConf(filepath.Join("testdata", "config.yaml"))
@@ -20,8 +20,6 @@ func LoadConfig(tb testing.TB, factory component.Factory, entry string) (compone
 	section, err := file.Sub(entry)
 	require.NoError(tb, err)
 	cfg := factory.CreateDefaultConfig()
-	if err := section.Unmarshal(cfg); err != nil {
-		return cfg, err
-	}
+	require.NoError(tb, section.Unmarshal(cfg))
 	return cfg, confmap.Validate(cfg)
 }

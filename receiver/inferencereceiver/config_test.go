@@ -7,19 +7,15 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/collector/confmap"
-	"go.opentelemetry.io/collector/confmap/confmaptest"
 	"go.opentelemetry.io/collector/consumer/consumertest"
+
+	"github.com/phasetree/phasetree/internal/testbed"
 )
 
-func loadConfig(t *testing.T, id string) *Config {
+func loadConfig(t *testing.T, entry string) *Config {
 	t.Helper()
-	all, err := confmaptest.LoadConf("testdata/config.yaml")
-	require.NoError(t, err)
-	section, err := all.Sub(id)
-	require.NoError(t, err)
-	cfg := createDefaultConfig().(*Config)
-	require.NoError(t, section.Unmarshal(cfg))
-	return cfg
+	cfg, _ := testbed.LoadConfig(t, NewFactory(), entry) // Each test validates for itself.
+	return cfg.(*Config)
 }
 
 func TestDefaults(t *testing.T) {
