@@ -1,7 +1,5 @@
 # Dynamo's request records, as traces in Jaeger or Tempo. They may come over OTLP
 # (DYN_REQUEST_TRACE_SINKS=otel) or as files in the folder DYNAMO_RECORDS.
-# For files, prefer the jsonl format: file_log stops reading a gzip segment for
-# good if it once finds it in the middle of a write.
 receivers:
   inference:
     otlp:
@@ -10,10 +8,22 @@ receivers:
         http: {endpoint: "localhost:4318"}
     targets:
       - endpoint: ${env:PHASETREE_ENGINE:-http://localhost:8000} # the frontend
-  file_log:
-    include: ["${env:DYNAMO_RECORDS:-records}/*.jsonl", "${env:DYNAMO_RECORDS:-records}/*.jsonl.gz"]
-    compression: auto
+  file_log/plain:
+    include: ["${env:DYNAMO_RECORDS:-records}/*.jsonl"]
     start_at: beginning
+    max_log_size: 4MiB
+    storage: file_storage
+    retry_on_failure: {enabled: true, max_elapsed_time: 0}
+  # Each gzip member goes to the connector as it is. With compression: gzip, this
+  # receiver would lose the rest of a segment whenever it met Dynamo in mid-write.
+  file_log/gzip:
+    include: ["${env:DYNAMO_RECORDS:-records}/*.jsonl.gz"]
+    start_at: beginning
+    encoding: utf-8-raw
+    multiline: {line_start_pattern: '\x1f\x{FFFD}\x08\x00{5}'} # a member's header
+    force_flush_period: 5s
+    preserve_leading_whitespaces: true
+    preserve_trailing_whitespaces: true
     max_log_size: 4MiB
     storage: file_storage
     retry_on_failure: {enabled: true, max_elapsed_time: 0}
@@ -56,7 +66,7 @@ service:
   pipelines:
     # Records can hold prompts: send these logs to no exporter.
     logs:
-      receivers: [inference, file_log]
+      receivers: [inference, file_log/plain, file_log/gzip]
       processors: [memory_limiter]
       exporters: [dynamo]
     traces:

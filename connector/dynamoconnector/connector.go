@@ -7,6 +7,7 @@ import (
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/consumer"
 	"go.opentelemetry.io/collector/pdata/plog"
+	"go.opentelemetry.io/collector/pdata/ptrace"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 	"go.uber.org/zap"
@@ -33,11 +34,9 @@ func (c *recordConnector) Shutdown(context.Context) error {
 }
 
 func (c *recordConnector) ConsumeLogs(ctx context.Context, logs plog.Logs) error {
-	td, tally := dynamo.FromLogs(logs, c.backend)
-	if tally.Requests > 0 {
-		if err := c.next.ConsumeTraces(ctx, td); err != nil {
-			return err
-		}
+	tally, err := dynamo.FromLogs(logs, c.backend, func(td ptrace.Traces) error { return c.next.ConsumeTraces(ctx, td) })
+	if err != nil {
+		return err
 	}
 	if tally.Fault != nil {
 		c.warn.Do(func() {

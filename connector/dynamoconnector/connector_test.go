@@ -1,8 +1,10 @@
 package dynamoconnector
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -85,6 +87,21 @@ func TestBadLinesAreCountedAndCostOnlyThemselves(t *testing.T) {
 		want = append(want, metricdata.DataPoint[int64]{Value: 1, Attributes: attribute.NewSet(attribute.String("outcome", outcome))})
 	}
 	metadatatest.AssertEqualConnectorDynamoRecords(t, telemetry, want, metricdatatest.IgnoreTimestamp())
+}
+
+func TestGzipMembersGiveTheirRecordsInBoundedExports(t *testing.T) {
+	line := append(testbed.Lines(t, "dynamo/request-trace.jsonl")[2], '\n') // One span.
+	member, sink := testbed.Gzip(t, bytes.Repeat(line, 3000)), new(consumertest.TracesSink)
+	telemetry, err := consume(t, sink, asLogs(member, member[:20], testbed.Gzip(t, make([]byte, 33<<20)), member))
+	require.NoError(t, err)
+	assert.Equal(t, 6000, sink.SpanCount())
+	assert.Len(t, sink.AllTraces(), 3)
+	records, err := telemetry.GetMetric("otelcol_connector_dynamo_records")
+	require.NoError(t, err)
+	assert.True(t, slices.ContainsFunc(records.Data.(metricdata.Sum[int64]).DataPoints, func(p metricdata.DataPoint[int64]) bool {
+		outcome, _ := p.Attributes.Value("outcome")
+		return outcome.AsString() == "malformed" && p.Value == 2
+	}))
 }
 
 func TestRefusalReachesTheSender(t *testing.T) {

@@ -3,6 +3,8 @@
 package faults
 
 import (
+	"bytes"
+	"fmt"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -15,7 +17,7 @@ import (
 )
 
 func TestDynamoFiles(t *testing.T) {
-	dir := t.TempDir()
+	dir, lines := t.TempDir(), testbed.Lines(t, "dynamo/request-trace.jsonl")
 	write := func(name string, data []byte) {
 		file, err := os.OpenFile(filepath.Join(dir, name), os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600)
 		require.NoError(t, err)
@@ -40,12 +42,25 @@ func TestDynamoFiles(t *testing.T) {
 	}
 	requests(9) // All that are whole, in spite of the half-written member.
 
+	// A segment that is met in the middle of a write, and then goes on.
+	member := func(from, to int) []byte {
+		var text []byte
+		for n := from; n < to; n++ {
+			text = append(append(text, bytes.ReplaceAll(lines[0], []byte("db5b5fab"), fmt.Appendf(nil, "%08x", n))...), '\n')
+		}
+		return testbed.Gzip(t, text)
+	}
+	second := member(100, 200)
+	write("live.000000.jsonl.gz", append(member(0, 100), second[:len(second)/2]...))
+	requests(109)
+	write("live.000000.jsonl.gz", append(second[len(second)/2:], member(200, 300)...))
+	requests(309)
+
 	// A plain file that grows, across a restart, by a payload record and a request.
-	lines := testbed.Lines(t, "dynamo/request-trace.jsonl")
 	write("live.jsonl", append(lines[10], '\n'))
 	require.Zero(t, g.Stop(syscall.SIGTERM))
 	write("live.jsonl", append(lines[11], '\n'))
 	g.start(t)
-	requests(10)
+	requests(310)
 	assert.InDelta(t, 1, total(t.Context(), t, g.self, "otelcol_connector_dynamo_records", `"request"`), 0, "the segments must not be read again")
 }

@@ -168,14 +168,15 @@ func TestTritonFindsAnLLMThatHandsOffInsideAnEnsemble(t *testing.T) {
 }
 
 func TestSGLangShowsAFailureOnlyOnThePhaseThatItEndedIn(t *testing.T) {
-	run := func(missing ...string) string {
+	run := func(reason string, missing ...string) string {
 		spans := oneRequest("sglang")
 		thread := named(spans, "Scheduler")
 		thread.Status().SetCode(ptrace.StatusCodeError)
-		thread.Attributes().PutStr("reason", "out of memory")
+		thread.Attributes().PutStr("reason", reason)
 		return outline(newRig(t, Settings{}).send(without(spans, func(s testbed.Span) bool { return slices.Contains(missing, s.Name()) })).finish())
 	}
-	assert.Equal(t, whole+" !failed", run())
-	assert.Equal(t, "queue 40ms", run("prefill_forward", "decode_forward"))
-	assert.Equal(t, "queue ~320ms !failed", run("prefill_waiting", "prefill_forward", "decode_forward"))
+	assert.Equal(t, whole+" !failed", run("out of memory"))
+	assert.Equal(t, whole, run("have unclosed span, auto closed"), "a request that finished was not aborted")
+	assert.Equal(t, "queue 40ms", run("out of memory", "prefill_forward", "decode_forward"))
+	assert.Equal(t, "queue ~320ms !failed", run("out of memory", "prefill_waiting", "prefill_forward", "decode_forward"))
 }

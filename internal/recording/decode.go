@@ -46,8 +46,11 @@ func decode(doc document, backend dynamo.Backend) decoded {
 	case bytes.EqualFold(match[2], []byte("logs")):
 		logs, err := new(plog.JSONUnmarshaler).UnmarshalLogs(doc.text)
 		if d.err = invalid(err); err == nil {
-			var tally dynamo.Tally
-			d.traces, tally = dynamo.FromLogs(logs, backend)
+			d.traces = ptrace.NewTraces()
+			tally, _ := dynamo.FromLogs(logs, backend, func(td ptrace.Traces) error { // The only errors are this function's.
+				td.ResourceSpans().MoveAndAppendTo(d.traces.ResourceSpans())
+				return nil
+			})
 			d.hasSpans, d.err = tally.Requests > 0, tally.Fault
 		}
 	}

@@ -1,8 +1,15 @@
 package dynamo
 
 import (
+	"bufio"
 	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"strings"
 
+	"github.com/klauspost/compress/gzip"
+	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/plog"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
@@ -12,6 +19,15 @@ import (
 	"github.com/phasetree/phasetree/internal/spanwriter"
 )
 
+const (
+	// maxMember is the most that one log record may inflate to. Dynamo ends a member after 1 MiB.
+	maxMember = 32 << 20
+	// exportSize bounds the requests in one export, since a few members can hold very many.
+	exportSize = 2048
+)
+
+var errBadMember = fmt.Errorf("a gzip member is cut off, damaged or over %d MiB", maxMember>>20)
+
 // Tally says what a batch of logs held.
 type Tally struct {
 	Requests, OtherEvents, NoRecords, Malformed int
@@ -20,35 +36,89 @@ type Tally struct {
 	Skips [phase.NumReasons]int
 }
 
-// FromLogs makes a request of each request_end record among some logs.
-func FromLogs(logs plog.Logs, backend Backend) (ptrace.Traces, Tally) {
-	td := ptrace.NewTraces()
+// FromLogs makes a request of each request_end record among some logs, and
+// passes them to send. It stops at send's first error.
+func FromLogs(logs plog.Logs, backend Backend, send func(ptrace.Traces) error) (Tally, error) {
 	var tally Tally
+	td := ptrace.NewTraces()
 	for _, source := range logs.ResourceLogs().All() {
 		var spans ptrace.SpanSlice
-		before := tally.Requests
+		opened := false
 		model := engine.TextOf(source.Resource().Attributes(), attr.Model)
+		for record, err := range records(source) {
+			if !tally.count(err) {
+				continue
+			}
+			if !opened {
+				resource := td.ResourceSpans().AppendEmpty()
+				source.Resource().CopyTo(resource.Resource())
+				spans, opened = NewScope(resource), true
+			}
+			if record.model == "" {
+				record.model = model
+			}
+			for reason, n := range record.Write(spans, backend).Skips {
+				tally.Skips[reason] += int(n)
+			}
+			if tally.Requests%exportSize == 0 {
+				if err := send(td); err != nil {
+					return tally, err
+				}
+				td, opened = ptrace.NewTraces(), false
+			}
+		}
+	}
+	if td.ResourceSpans().Len() == 0 {
+		return tally, nil
+	}
+	return tally, send(td)
+}
+
+func records(source plog.ResourceLogs) iter.Seq2[Record, error] {
+	return func(yield func(Record, error) bool) {
 		for _, scope := range source.ScopeLogs().All() {
 			for _, log := range scope.LogRecords().All() {
-				record, err := Parse(TextOf(log))
-				if !tally.count(err) {
-					continue
-				}
-				if tally.Requests == before+1 {
-					resource := td.ResourceSpans().AppendEmpty()
-					source.Resource().CopyTo(resource.Resource())
-					spans = NewScope(resource)
-				}
-				if record.model == "" {
-					record.model = model
-				}
-				for reason, n := range record.Write(spans, backend).Skips {
-					tally.Skips[reason] += int(n)
+				if text := textOf(log); strings.HasPrefix(text, "\x1f\x8b") {
+					if !inflate(text, yield) {
+						return
+					}
+				} else if !yield(Parse(text)) {
+					return
 				}
 			}
 		}
 	}
-	return td, tally
+}
+
+// textOf knows that the otel sink puts the record in an attribute, and that
+// what comes from a file is the body.
+func textOf(log plog.LogRecord) string {
+	if payload, ok := log.Attributes().Get("payload"); ok {
+		return payload.Str()
+	}
+	if log.Body().Type() == pcommon.ValueTypeMap {
+		return log.Body().AsString()
+	}
+	return log.Body().Str()
+}
+
+// inflate yields the records in a gzip member. The file_log receiver could
+// inflate them itself, but once it meets a member that is being written, it
+// resumes in the middle of it and can read no more of that file.
+func inflate(member string, yield func(Record, error) bool) bool {
+	unzipped, err := gzip.NewReader(strings.NewReader(member))
+	if err != nil {
+		return yield(Record{}, errBadMember)
+	}
+	limited := &io.LimitedReader{R: unzipped, N: maxMember}
+	lines := bufio.NewScanner(limited)
+	lines.Buffer(nil, maxMember)
+	for lines.Scan() {
+		if !yield(Parse(lines.Text())) {
+			return false
+		}
+	}
+	return lines.Err() == nil && limited.N > 0 || yield(Record{}, errBadMember)
 }
 
 // NewScope adds a scope for records' spans to a resource, and names its service if nothing has.

@@ -9,7 +9,6 @@ import (
 
 	"github.com/valyala/fastjson"
 	"go.opentelemetry.io/collector/pdata/pcommon"
-	"go.opentelemetry.io/collector/pdata/plog"
 
 	"github.com/phasetree/phasetree/internal/engine"
 	"github.com/phasetree/phasetree/internal/phase"
@@ -37,18 +36,6 @@ type Record struct {
 }
 
 var parsers fastjson.ParserPool
-
-// TextOf finds the record in a log record: the otel sink puts it in an
-// attribute, and a line of a file is the body.
-func TextOf(log plog.LogRecord) string {
-	if payload, ok := log.Attributes().Get("payload"); ok {
-		return payload.Str()
-	}
-	if log.Body().Type() == pcommon.ValueTypeMap {
-		return log.Body().AsString()
-	}
-	return log.Body().Str()
-}
 
 // Parse reads one record, with or without the file sink's envelope. Its errors
 // quote nothing, since a broken line may hold a prompt.

@@ -13,10 +13,11 @@ const rankLag = 50 * time.Millisecond
 
 // request is a root span that waits for its scheduler's slices.
 type request struct {
-	reader  *reader
-	key     engine.Key
-	old     bool // before v0.5.10
-	aborted bool
+	reader *reader
+	key    engine.Key
+	old    bool // before v0.5.10
+	// aborted and finished are what its finish reason says, if it has one.
+	aborted, finished bool
 }
 
 func (p *request) Resolve(r *phase.Request, last bool) bool {
@@ -111,7 +112,7 @@ func (p *request) showEnding(r *phase.Request, s *scheduler, t *thread) {
 	}
 	end := min(s.End, r.End)
 	switch last := r.Last(); {
-	case !s.failed && !p.aborted:
+	case !s.failed && !p.aborted, p.finished && ending == phase.Aborted:
 	case last != nil:
 		// A slice is written when it ends, so the one that a request died in is missing.
 		if phase.Between(last.End, end) <= phase.Jitter || last.Kind == phase.Decode {

@@ -90,7 +90,7 @@ func (rd *reader) noteScheduler(span ptrace.Span) {
 			s.rank[0] = value.Int()
 		case "pp_rank":
 			s.rank[1] = value.Int()
-		case "reason":
+		case "reason", "message", "abort_info":
 			s.reason = engine.Text(value)
 		}
 	}
@@ -145,6 +145,7 @@ func (rd *reader) Read(_ string, span ptrace.Span, r *phase.Request) engine.Pend
 			r.CachedTokens = engine.Count(value)
 		case attr.FinishReasons:
 			p.aborted = strings.Contains(value.Str(), `"abort"`)
+			p.finished = !p.aborted
 		}
 	}
 	if r.ID == "" {
