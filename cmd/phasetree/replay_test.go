@@ -12,6 +12,7 @@ import (
 	"github.com/phasetree/phasetree/internal/phase"
 	"github.com/phasetree/phasetree/internal/replay"
 	"github.com/phasetree/phasetree/internal/testbed"
+	"github.com/phasetree/phasetree/internal/workload"
 )
 
 const replayed = "triton/llm.otlp.jsonl"
@@ -47,6 +48,14 @@ func TestReplayKeepsTimesOverHTTP(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, asLines(t, testbed.Batches(t, replayed)...), asLines(t, backend.Traces.AllTraces()...))
 	}
+}
+
+func TestReplayCutsALargeDocumentToFit(t *testing.T) {
+	backend, large := testbed.StartBackend(t), workload.Spec{Engine: "triton", First: 1, Requests: 60, Tokens: 1000}.Batches(1000)
+	_, _, err := execute(t, asLines(t, large...), "replay", "--keep-times", "--to", backend.GRPC)
+	require.NoError(t, err)
+	assert.Len(t, backend.Traces.AllTraces(), 2)
+	assert.Equal(t, 180, backend.Traces.SpanCount())
 }
 
 func TestReplaySendsHeadersAndReportsARefusal(t *testing.T) {

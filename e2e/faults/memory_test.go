@@ -74,12 +74,13 @@ func TestBombs(t *testing.T) {
 	}
 	senders.Wait()
 
-	// Triton's own batches are large too: here 40 roots of 12,000 events each.
-	genuine := workload.Encode(workload.Spec{Engine: "triton", First: 1, Requests: 40, Tokens: 4000}.Batches(512)...)[0]
+	// Triton's own batches are large too: here a full one, of roots with 3,000 events each.
+	genuine, err := new(ptrace.JSONMarshaler).MarshalTraces(workload.Spec{Engine: "triton", First: 1, Requests: 170, Tokens: 1000}.Batches(512)[0])
+	require.NoError(t, err)
 	tr := new(traffic)
-	tr.deliver(t, overHTTP, genuine.Round(1))
-	tr.spans.Add(120)
-	tr.requests.Add(40)
+	tr.deliver(t, overHTTP, genuine)
+	tr.spans.Add(510)
+	tr.requests.Add(170)
 	g.settle(t, tr, true)
 	g.staysUnder(t, capMiB)
 }

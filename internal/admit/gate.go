@@ -17,8 +17,10 @@ import (
 )
 
 const (
-	// maxRequest is the most that one request may weigh. Real exports of the 20 MiB
-	// that OTLP/HTTP allows weigh about 100 MiB.
+	// MaxBody is the default limit on an OTLP/HTTP body. The stock 20 MiB is too
+	// little for Triton, whose full batch of 1,000-token streams takes 34 MB.
+	MaxBody = 40 << 20
+	// maxRequest is the most that one request may weigh. Such a batch weighs about 100 MiB.
 	maxRequest = 128 << 20
 	// maxInFlight is the most that all requests being handled may weigh together.
 	maxInFlight = 192 << 20

@@ -95,12 +95,17 @@ func weighProto(data []byte, s *shape, depth int) (int, error) {
 	return weight, nil
 }
 
-// weighJSON needs no parser: each item of a list follows a comma or a bracket.
-// A bracket weighs more, since nested ones take stack.
+// weighJSON needs no parser: each item of a list follows a bracket or a comma.
+// A bracket weighs more, since nested ones take stack, and a comma before a key less.
 func weighJSON(data []byte) (int, error) {
-	weight := 128*bytes.Count(data, []byte(",")) + 512*bytes.Count(data, []byte("[")) + len(data)
-	if weight > maxRequest {
-		return 0, errTooHeavy
+	weight := len(data) + 512*bytes.Count(data, []byte("["))
+	for rest, found := data, true; weight <= maxRequest; weight += 8 {
+		if _, rest, found = bytes.Cut(rest, []byte(",")); !found {
+			return weight, nil
+		}
+		if len(rest) < 2 || rest[0] != '"' || rest[1] < 'a' || rest[1] > 'z' {
+			weight += 112
+		}
 	}
-	return weight, nil
+	return 0, errTooHeavy
 }

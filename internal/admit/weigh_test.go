@@ -80,28 +80,28 @@ func TestFloodsAndNestingAreRefused(t *testing.T) {
 	require.ErrorIs(t, err, errTooDeep)
 	_, err = weighProto([]byte("\x0a\xff"), traces, 0)
 	require.ErrorIs(t, err, errMalformed)
-	for _, item := range []string{"{},", "0,", `{"arrayValue":{"values":[`} {
+	for _, item := range []string{"{},", "0,", `",`, `{"arrayValue":{"values":[`} {
 		_, err = weighJSON(bytes.Repeat([]byte(item), 16<<20/len(item)))
 		require.ErrorIs(t, err, errTooHeavy, item)
 	}
 }
 
-func TestRealExportsUpToTheBodyLimitPass(t *testing.T) {
-	const bodyLimit = 20 << 20
+func TestLargeRealExportsPass(t *testing.T) {
+	const size = 20 << 20
 	for _, name := range workload.Engines {
 		td := workload.Spec{Engine: name, Requests: 8, Tokens: 200}.Batches(1 << 20)[0]
 		data, err := new(ptrace.ProtoMarshaler).MarshalTraces(td)
 		require.NoError(t, err)
 		weight, err := weighProto(data, traces, 0)
 		require.NoError(t, err)
-		assert.Less(t, weight*bodyLimit/len(data), maxRequest, name)
+		assert.Less(t, weight*size/len(data), maxRequest, name)
 
 		if name == "triton" { // The one engine that sends JSON.
 			data, err = new(ptrace.JSONMarshaler).MarshalTraces(td)
 			require.NoError(t, err)
 			weight, err = weighJSON(data)
 			require.NoError(t, err)
-			assert.Less(t, weight*bodyLimit/len(data), maxRequest)
+			assert.Less(t, weight*MaxBody/len(data), maxRequest)
 		}
 	}
 }

@@ -180,3 +180,34 @@ func TestSGLangShowsAFailureOnlyOnThePhaseThatItEndedIn(t *testing.T) {
 	assert.Equal(t, "queue 40ms", run("out of memory", "prefill_forward", "decode_forward"))
 	assert.Equal(t, "queue ~320ms !failed", run("out of memory", "prefill_waiting", "prefill_forward", "decode_forward"))
 }
+
+func TestSGLangLegThatIsAbortedWhileQueued(t *testing.T) {
+	spans := testbed.Spans(testbed.Batches(t, "sglang/pd-level1.otlp.jsonl")...)
+	for _, s := range spans {
+		if s.Attributes().Remove(attr.FinishReasons); s.Attr("tp_rank") != "" {
+			s.Status().SetCode(ptrace.StatusCodeError)
+			s.Attributes().PutStr("reason", "have unclosed span, auto closed")
+		}
+	}
+	later := []string{"prefill_waiting", "prefill_forward", "prefill_transfer_kv_cache", "decode_waiting", "decode_forward"}
+	out := newRig(t, Settings{}).send(without(spans, func(s testbed.Span) bool {
+		return s.TraceID() != spans[0].TraceID() || slices.Contains(later, s.Name())
+	})).finish()
+	assert.Equal(t, "queue 15ms, queue ~198ms !aborted, queue 3ms, queue ~194ms !aborted", outline(out))
+}
+
+func TestSGLangHealthCheckIsMarked(t *testing.T) {
+	for _, s := range newRig(t, Settings{}).send(testbed.Batches(t, "sglang/unified-no-overlap.otlp.jsonl")...).finish() {
+		if s.Attr(attr.Engine) != "" {
+			assert.Equal(t, strings.HasSuffix(s.TraceID().String(), "6d42"), s.Attr(attr.Probe) == "true", s.Name())
+		}
+	}
+}
+
+func TestTensorRTDecodeServerWithNoEventsHasNoPrefill(t *testing.T) {
+	span := oneRequest("tensorrt_llm")[0]
+	span.Resource.Resource().Attributes().PutStr(attr.Role, "decode")
+	assert.Equal(t, whole, outline(newRig(t, Settings{}).send(batchOf(span)).finish()), "it says that nothing was transferred")
+	span.Attributes().Remove("gen_ai.latency.kv_cache_transfer_time")
+	assert.Equal(t, "queue ~40ms, decode 280ms", outline(newRig(t, Settings{}).send(batchOf(span)).finish()))
+}

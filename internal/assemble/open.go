@@ -50,6 +50,7 @@ func (b *Batch) resolve(o *open) {
 		}
 	case outcome != nil && outcome.Interval == o.request.Interval:
 		// A retry. Its notes are spent, and an estimate would come out differently.
+		a.memory.Settled.Edit(key) // A sender may go on for longer than an outcome is kept.
 		scratch := o.request
 		if o.request, o.settled = *outcome, true; a.readers[o.reader].parts != nil {
 			o.pending.Resolve(&scratch, true)

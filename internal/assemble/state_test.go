@@ -114,6 +114,17 @@ func TestPhasesOfARefusedRequestSpanAreNotSentAlone(t *testing.T) {
 	assert.Equal(t, whole, outline(r.send(td).finish()))
 }
 
+func TestRequestSpanThatIsRefusedForAnHourKeepsItsPhases(t *testing.T) {
+	for _, name := range stateful {
+		spans := oneRequest(name)
+		r := newRig(t, Settings{}).send(without(spans, isRoot))
+		for range 60 {
+			r.pass(time.Minute).offer(batchOf(spans[len(spans)-1]), false)
+		}
+		assert.Equal(t, whole, strings.ReplaceAll(outline(r.send(batchOf(spans[len(spans)-1])).finish()), "~", ""), name)
+	}
+}
+
 func TestLatePhasesSurviveAPassingErrorButNotAPermanentOne(t *testing.T) {
 	for refusal, want := range map[error]string{errors.New("busy"): whole, consumererror.NewPermanent(errors.New("bad")): ""} {
 		r := newRig(t, Settings{}).send(batchOf(oneRequest("tgi")...))

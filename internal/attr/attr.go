@@ -8,6 +8,7 @@ const (
 	Note      = "phasetree.note"
 	Outcome   = "phasetree.outcome"
 	Phase     = "phasetree.phase"
+	Probe     = "phasetree.probe"
 	RequestID = "phasetree.request.id"
 	Role      = "phasetree.role"
 	Share     = "phasetree.share"

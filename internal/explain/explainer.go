@@ -95,6 +95,9 @@ func (e *Explainer) record(r *tree.Request) {
 		return
 	}
 	key := groupKey{r.Engine, r.Model, string(r.Role)}
+	if r.Probe {
+		key.role = "health check"
+	}
 	if e.groups[key] == nil && len(e.groups) >= maxGroups {
 		key = groupKey{engine: "(others)"}
 	}

@@ -51,6 +51,8 @@ type Request struct {
 	ID     string
 	Model  string
 	Role   Role
+	// Probe is set for the engine's own health check, which is no user's request.
+	Probe bool
 
 	InputTokens, OutputTokens, CachedTokens Count
 

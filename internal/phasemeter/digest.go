@@ -32,7 +32,7 @@ func (d *digest) read(td ptrace.Traces) {
 		instance := tree.Instance(resource.Resource())
 		for _, scope := range resource.ScopeSpans().All() {
 			for _, span := range scope.Spans().All() {
-				if marks, ok := tree.MarksOf(span); ok {
+				if marks, ok := tree.MarksOf(span); ok && !marks.Probe {
 					d.add(span, &marks, instance)
 				}
 			}

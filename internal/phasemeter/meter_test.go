@@ -16,6 +16,7 @@ import (
 	"github.com/phasetree/phasetree/internal/engine"
 	"github.com/phasetree/phasetree/internal/phase"
 	"github.com/phasetree/phasetree/internal/spanwriter"
+	"github.com/phasetree/phasetree/internal/testbed"
 )
 
 var now = time.Unix(2000, 0)
@@ -73,6 +74,11 @@ func TestOneObservationPerRequestAndPhaseHoweverOftenItIsSent(t *testing.T) {
 		// Two sequences that decode side by side.
 		m.Add(request(2, "llama", span(phase.Decode, phase.Derived, 10, 30), span(phase.Decode, phase.Derived, 5, 20)), now)
 		m.Add(request(3, "llama"), now)
+		probe := request(4, "llama", span(phase.Decode, phase.Derived, 0, 1))
+		for _, s := range testbed.Spans(probe) {
+			s.Attributes().PutBool(attr.Probe, true)
+		}
+		m.Add(probe, now)
 	}
 	values, points := read(m)
 	assert.Equal(t, map[string]string{"traced": "3", "queue estimated": "1 4", "kv_transfer measured": "1 1", "decode derived": "2 35"}, values)

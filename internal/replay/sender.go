@@ -51,8 +51,8 @@ func (d Destination) resolve() (endpoint *url.URL, grpc bool, err error) {
 	}
 }
 
-// Open starts one of the Collector's own OTLP exporters, with no queue, so that
-// each send returns the collector's answer.
+// Open starts one of the Collector's own OTLP exporters. Each send returns
+// the collector's answer.
 func Open(ctx context.Context, d Destination) (exporter.Traces, error) {
 	endpoint, grpc, err := d.resolve()
 	if err != nil {
@@ -63,9 +63,13 @@ func Open(ctx context.Context, d Destination) (exporter.Traces, error) {
 		headers[name] = value
 	}
 	settings := map[string]any{
-		"headers":          headers,
-		"timeout":          "30s",
-		"sending_queue":    map[string]any{"enabled": false},
+		"headers": headers,
+		"timeout": "30s",
+		// The queue only cuts a large document to fit a server's usual limit.
+		"sending_queue": map[string]any{
+			"wait_for_result": true, "num_consumers": 1,
+			"batch": map[string]any{"sizer": "bytes", "min_size": 0, "max_size": 4_000_000, "flush_timeout": "1ms"},
+		},
 		"retry_on_failure": map[string]any{"initial_interval": "100ms", "max_interval": "1s", "max_elapsed_time": "5s"},
 	}
 	factory := otlphttpexporter.NewFactory()

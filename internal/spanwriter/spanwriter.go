@@ -71,6 +71,9 @@ func Mark(span ptrace.Span, r *phase.Request) {
 	putCount(attr.InputTokens, r.InputTokens)
 	putCount(attr.OutputTokens, r.OutputTokens)
 	putCount(attr.CachedTokens, r.CachedTokens)
+	if r.Probe {
+		attrs.PutBool(attr.Probe, true)
+	}
 }
 
 // Phases appends one span per phase to dst.
@@ -123,6 +126,9 @@ func describe(attrs pcommon.Map, copied *pcommon.Map, r *phase.Request, p *phase
 	}
 	if r.Role != "" {
 		attrs.PutStr(attr.Role, string(r.Role))
+	}
+	if r.Probe {
+		attrs.PutBool(attr.Probe, true)
 	}
 	if copied != nil {
 		for key, value := range copied.All() {

@@ -88,6 +88,7 @@ func (g *Gatherer) add(span ptrace.Span, marks Marks, instance string, now time.
 	}
 	// Late phases may know more than their request span did when it left.
 	r.Engine, r.Model, r.Role = marks.Engine, cmp.Or(marks.Model, r.Model), cmp.Or(phase.Role(marks.Role), r.Role)
+	r.Probe = marks.Probe
 
 	if !marks.IsPhase {
 		r.describe(span)

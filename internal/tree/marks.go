@@ -16,7 +16,7 @@ import (
 // Marks are our attributes on a request or phase span.
 type Marks struct {
 	Engine, Model, Role string
-	IsPhase             bool
+	IsPhase, Probe      bool
 	Kind                phase.Kind
 	Timing              phase.Timing
 }
@@ -37,6 +37,8 @@ func MarksOf(span ptrace.Span) (m Marks, ok bool) {
 		case attr.Phase:
 			m.IsPhase = true
 			m.Kind, known = phase.ParseKind(value.Str())
+		case attr.Probe:
+			m.Probe = value.Bool()
 		case attr.Timing:
 			m.Timing = phase.ParseTiming(value.Str())
 		}

@@ -1,6 +1,7 @@
 package inferencereceiver
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -36,6 +37,7 @@ func (r *inferenceReceiver) gated(cfg otlpreceiver.Config, host component.Host) 
 	if cfg.Protocols.HTTP.HasValue() {
 		server := *cfg.Protocols.HTTP.Get()
 		server.ServerConfig.Middlewares = append(slices.Clip(server.ServerConfig.Middlewares), configmiddleware.Config{ID: id})
+		server.ServerConfig.MaxRequestBodySize = cmp.Or(server.ServerConfig.MaxRequestBodySize, admit.MaxBody)
 		cfg.Protocols.HTTP = configoptional.Some(server)
 		middleware.GetHTTPHandlerFunc = middleware.HTTP(admit.Paths{
 			Traces: string(server.TracesURLPath), Metrics: string(server.MetricsURLPath), Logs: string(server.LogsURLPath),

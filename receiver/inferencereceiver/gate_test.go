@@ -31,7 +31,7 @@ func TestBombsAreRefusedForGoodAndLargeRealBatchesPass(t *testing.T) {
 		"InvalidArgument desc = the request would take over 128 MiB": overGRPC(t.Context(), workload.EmptySpans(2e6)),
 		"413 Request Entity Too Large":                               overHTTP(t.Context(), testbed.Gzip(t, workload.EmptySpans(2e6))),
 		"send fewer spans":                                           overHTTP(t.Context(), testbed.Gzip(t, asJSON)),
-		"longer than max_request_body_size":                          overHTTP(t.Context(), testbed.Gzip(t, make([]byte, 21<<20))),
+		"longer than max_request_body_size":                          overHTTP(t.Context(), testbed.Gzip(t, make([]byte, 41<<20))),
 		"not valid protobuf":                                         overHTTP(t.Context(), bytes.Repeat([]byte{0xff}, 1e6)),
 	} {
 		require.ErrorContains(t, err, want)

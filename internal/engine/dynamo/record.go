@@ -28,6 +28,7 @@ type Record struct {
 	span                          phase.Interval
 	id, clientID, model           string
 	session, parentSession        string
+	ending                        phase.Ending
 	finish                        string
 	prefillWorker, decodeWorker   string
 	input, output, cached         phase.Count
@@ -86,6 +87,14 @@ func read(event *fastjson.Value) (Record, error) {
 		firstToken:    millis(request.Get("ttft_ms")),
 		total:         millis(request.Get("total_time_ms")),
 		transfer:      millis(request.Get("kv_transfer_estimated_latency_ms")),
+	}
+	// The client's reason says stop for a cancellation. The backend's may go on with an error's message.
+	for _, reason := range [...]string{r.finish, string(event.GetStringBytes("request", "finish_reason_metadata", "backend_finish_reason"))} {
+		if reason == "cancelled" || reason == "abort" {
+			r.ending = phase.Aborted
+		} else if strings.HasPrefix(reason, "error") {
+			r.ending = phase.Failed
+		}
 	}
 	if !r.input.Known {
 		// A router that counts no input reports no output either, as zero.

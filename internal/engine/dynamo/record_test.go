@@ -44,6 +44,7 @@ func TestPhases(t *testing.T) {
 		{"cancelled in decode", recordAt(t, 6), "", "queue 2ms derived, prefill 35ms estimated, decode 102ms derived"},
 		{"cancelled before a token", recordAt(t, 7), "", "queue 2ms derived"},
 		{"failed", strings.Replace(recordAt(t, 1), `"length"`, `"error"`, 1), "", "queue 3.25ms derived, prefill 48.5ms estimated, decode 889ms derived failed"},
+		{"cancelled", strings.Replace(recordAt(t, 1), `"backend_finish_reason":"length"`, `"backend_finish_reason":"cancelled"`, 1), "", "queue 3.25ms derived, prefill 48.5ms estimated, decode 889ms derived aborted"},
 		{"first token past the end", strings.Replace(recordAt(t, 1), "51.75", "5175", 1), "", "queue 3.25ms derived"},
 		{"older schema", recordAt(t, 12), "", "queue 2ms derived, prefill 30ms estimated, decode 218ms derived"},
 	} {

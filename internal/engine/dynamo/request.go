@@ -62,22 +62,12 @@ func (rec *Record) Write(dst ptrace.SpanSlice, backend Backend) phase.Request {
 	if rec.finish != "" {
 		attrs.PutEmptySlice(attr.FinishReasons).AppendEmpty().SetStr(rec.finish)
 	}
-	if rec.ending() == phase.Failed {
+	if rec.ending != phase.Completed {
+		attrs.PutStr(attr.ErrorType, rec.ending.String())
 		span.Status().SetCode(ptrace.StatusCodeError)
 	}
 	spanwriter.Complete(dst, span, &r)
 	return r
-}
-
-func (rec *Record) ending() phase.Ending {
-	switch rec.finish {
-	case "cancelled":
-		return phase.Aborted
-	case "error":
-		return phase.Failed
-	default:
-		return phase.Completed
-	}
 }
 
 func (rec *Record) request(backend Backend) phase.Request {
@@ -95,7 +85,7 @@ func (rec *Record) request(backend Backend) phase.Request {
 	}
 	switch {
 	case dispatched.Absent() && first.Absent():
-		r.Note = "Dynamo recorded no timings; in 1.4 they need the KV router and a session header"
+		r.Note = "the record has no timings: the request never reached a worker, or Dynamo 1.4 lacked the KV router or a session header"
 		r.Skip(phase.Missing)
 		return r
 	case first.Absent():
@@ -118,7 +108,7 @@ func (rec *Record) request(backend Backend) phase.Request {
 	}
 	if rec.output != phase.CountOf(1) {
 		engine.AddBetween(&r, phase.Decode, timing, decoding, rec.total)
-		r.EndIn(phase.Decode, rec.ending())
+		r.EndIn(phase.Decode, rec.ending)
 	}
 	return r
 }

@@ -3,6 +3,8 @@ package sglang
 import (
 	"time"
 
+	"go.opentelemetry.io/collector/pdata/pcommon"
+
 	"github.com/phasetree/phasetree/internal/engine"
 	"github.com/phasetree/phasetree/internal/phase"
 )
@@ -111,20 +113,29 @@ func (p *request) showEnding(r *phase.Request, s *scheduler, t *thread) {
 		ending, r.Cause = phase.Failed, s.reason
 	}
 	end := min(s.End, r.End)
+	kind, since, queued := t.queuedLast(r.Role)
 	switch last := r.Last(); {
 	case !s.failed && !p.aborted, p.finished && ending == phase.Aborted:
-	case last != nil:
+	case s.failed && !p.old && queued && (since != 0 || ending == phase.Aborted) && phase.Between(since, end) > phase.Jitter:
 		// A slice is written when it ends, so the one that a request died in is missing.
-		if phase.Between(last.End, end) <= phase.Jitter || last.Kind == phase.Decode {
-			last.Ending = ending
-		}
-	case s.failed && !p.old && (t.has(intake) || ending == phase.Aborted):
-		// It was taken in and never picked, so it can only have been waiting.
-		kind := phase.Queue
-		if r.Role == phase.RoleDecode {
-			kind = phase.DecodeQueue
-		}
-		r.Add(kind, phase.Estimated, max(s.Start, t.slices[intake].End), end)
+		r.Add(kind, phase.Estimated, max(s.Start, since), end)
 		r.EndIn(kind, ending)
+	case last != nil && (phase.Between(last.End, end) <= phase.Jitter || last.Kind == phase.Decode):
+		last.Ending = ending
 	}
+}
+
+// queuedLast reports whether the latest slice ends in a queue, and when. With
+// no slice at all that time is 0.
+func (t *thread) queuedLast(role phase.Role) (kind phase.Kind, since pcommon.Timestamp, ok bool) {
+	latest := intake
+	for s := range numStages {
+		if t.has(s) {
+			latest = s
+		}
+	}
+	if role == phase.RoleDecode {
+		return phase.DecodeQueue, t.slices[latest].End, latest == intake || latest == transferred
+	}
+	return phase.Queue, t.slices[latest].End, latest == intake || latest == bootstrap
 }

@@ -18,6 +18,7 @@ const (
 	chunk
 	forward
 	sending
+	transferred // on a decode server; it covers the other leg's work, and is no phase
 	decodeWaiting
 	decoding
 	decodeLoop
@@ -44,8 +45,9 @@ func stageOf(name string) (stage, bool) {
 		return decodeWaiting, true
 	case "decode_forward":
 		return decoding, true
+	case "decode_transferred":
+		return transferred, true
 	default:
-		// This includes decode_transferred, which covers the other leg's work.
 		return 0, false
 	}
 }

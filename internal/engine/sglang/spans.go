@@ -148,6 +148,7 @@ func (rd *reader) Read(_ string, span ptrace.Span, r *phase.Request) engine.Pend
 			p.finished = !p.aborted
 		}
 	}
+	r.Probe = strings.HasPrefix(r.ID, "HEALTH_CHECK")
 	if r.ID == "" {
 		r.ID = shortID
 	}

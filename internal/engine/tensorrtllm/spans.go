@@ -39,6 +39,7 @@ func (reader) Read(_ string, span ptrace.Span, r *phase.Request) engine.Pending 
 	var scheduled, first, last engine.Stated
 	var finish string
 	var maxTokens int64
+	var noTransfer bool
 	for key, value := range span.Attributes().All() {
 		switch key {
 		case attr.LatencyQueue:
@@ -47,6 +48,8 @@ func (reader) Read(_ string, span ptrace.Span, r *phase.Request) engine.Pending 
 			first = seconds(value).Within(r.Duration())
 		case attr.LatencyE2E:
 			last = seconds(value).Within(r.Duration())
+		case "gen_ai.latency.kv_cache_transfer_time":
+			noTransfer = engine.Seconds(value) == engine.Stated{OK: true}
 		case attr.PromptTokens:
 			r.InputTokens = engine.Count(value)
 		case attr.CompletionTokens:
@@ -76,7 +79,8 @@ func (reader) Read(_ string, span ptrace.Span, r *phase.Request) engine.Pending 
 	// A context worker may time its sending too, but that comes after its prefill.
 	transfer := transferOf(span)
 	received := scheduled.OK && phase.Between(phase.After(r.Start, scheduled.Value), transfer.End) <= phase.Jitter
-	if transfer.Start != 0 && transfer.End != 0 && r.Role != phase.RolePrefill && (received || !oneToken) {
+	timed := transfer.Start != 0 && transfer.End != 0
+	if timed && r.Role != phase.RolePrefill && (received || !oneToken) || r.Role == phase.RoleDecode && !noTransfer {
 		r.Role = phase.RoleDecode
 		addGeneration(r, transfer, scheduled, first, last)
 	} else {
@@ -111,6 +115,9 @@ func addGeneration(r *phase.Request, transfer phase.Interval, scheduled, first, 
 		latest = phase.After(r.Start, scheduled.Value)
 	}
 	switch {
+	case transfer.Start == 0 || transfer.End == 0:
+		r.Skip(phase.Missing)
+		engine.AddBetween(r, phase.DecodeQueue, phase.Estimated, engine.AtStart, scheduled)
 	case transfer.End < transfer.Start || phase.Between(transfer.Start, r.Start) > phase.Jitter || phase.Between(latest, transfer.End) > phase.Jitter:
 		r.Skip(phase.Invalid)
 		engine.AddBetween(r, phase.DecodeQueue, phase.Estimated, engine.AtStart, scheduled)

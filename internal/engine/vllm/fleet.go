@@ -96,7 +96,7 @@ func (f *fleet) admit(name string, id pcommon.SpanID, oneToken bool, t *timeline
 	l := &leg{timeline: *t, fleet: f, server: name, key: key, certain: declared, transfers: &s.transfers}
 	if key.role == phase.RoleDecode {
 		l.run = run{id: id, window: t.window(), finished: t.lastToken(), prompt: r.InputTokens.Value, step: t.prefill.Value}
-		s.transfers.watch(l.run)
+		s.transfers.add(l.run)
 	}
 	return l
 }

@@ -46,7 +46,7 @@ func (l *leg) Resolve(r *phase.Request, last bool) bool {
 		var transfer time.Duration
 		if l.transfers != nil {
 			var decided bool
-			if transfer, decided = l.transfers.estimate(l.run, last); !decided {
+			if transfer, decided = l.transfers.estimate(&l.run, last); !decided {
 				l.undecided = true
 				return false
 			}

@@ -10,135 +10,135 @@ import (
 )
 
 const (
-	maxRuns     = 512
 	maxEvidence = 16
 	// slack is the error in placing one leg's times against another's.
 	slack = 5 * time.Millisecond
 	// harmless is the longest window that may pass for a transfer although it
 	// lies before the first leg that we saw finish.
 	harmless = 500 * time.Millisecond
-)
 
-// run is one request's time on a decode server.
-type run struct {
-	id       pcommon.SpanID
-	window   phase.Interval // queued to scheduled
-	finished pcommon.Timestamp
-	prompt   int64
-	step     time.Duration // of the engine
-}
+	// The slow legs around one are polled if there are enough of them.
+	minPoll, maxPoll = 8, 32
+	pollReach        = 5 * time.Second
+)
 
 // transfers estimates the KV transfers of one decode server. vLLM does not time
 // them: each lies inside its leg's queue window, along with any wait for a slot.
 type transfers struct {
-	runs ring[run]
+	history
 	// evidence holds quiet legs only, or lasting saturation would teach that
 	// queues are transfers.
 	evidence ring[run]
 }
 
-type ring[T any] struct {
-	items []T
-	next  int
-}
-
-func (r *ring[T]) push(item T, limit int) {
-	if len(r.items) < limit {
-		r.items = append(r.items, item)
-		return
-	}
-	r.items[r.next] = item
-	r.next = (r.next + 1) % limit
-}
-
-func (t *transfers) watch(leg run) {
-	for i := range t.runs.items {
-		if t.runs.items[i].finished == leg.finished && t.runs.items[i].id == leg.id {
-			return
-		}
-	}
-	t.runs.push(leg, maxRuns)
-}
-
 // estimate gives the part of a leg's window that was transfer. Unless last is
 // set, it declines while a leg that is still running could change the answer.
-func (t *transfers) estimate(leg run, last bool) (transfer time.Duration, decided bool) {
+func (t *transfers) estimate(leg *run, last bool) (transfer time.Duration, decided bool) {
 	window := leg.window.Duration()
-	others := t.around(leg)
 	// A collector that starts while the server is saturated has missed the legs
 	// that freed this one's slot, and must not take it for a quiet one.
-	watched := others.watchedSince <= leg.window.Start
-	forgot := len(t.runs.items) == maxRuns
-	if others.lastFinish == 0 && (watched || !forgot && (window <= harmless || last && !others.overlapped)) {
-		t.evidence.push(leg, maxEvidence)
+	watched := t.watched(leg.window.Start)
+	quiet := !t.finishedWithin(phase.After(leg.window.Start, -slack), phase.After(leg.window.End, slack), leg)
+	if quiet && (watched || !t.forgot && (window <= harmless || last && t.alone(leg))) {
+		t.evidence.push(*leg, maxEvidence)
 		return window, true
 	}
-
-	usual, ok := t.usual(leg.prompt)
-	switch {
-	case !ok:
+	if len(t.evidence.items) == 0 {
 		return 0, last
-	case window <= 2*usual:
+	}
+	usual := t.usual(leg)
+	if window <= 2*usual {
 		return min(usual, window), true
-	case t.overtaken(leg):
+	}
+	if !last {
+		return 0, false
+	}
+
+	handedOver := !watched || t.followsFinish(leg, leg.window.End, usual)
+	switch cause := t.poll(leg); {
+	case cause == slots && handedOver:
+		// Even if it was overtaken: data-parallel ranks and priorities queue apart.
+		return usual, true
+	case cause == link, t.overtaken(leg):
 		return window, true
-	case phase.Between(others.lastFinish, leg.window.End) > 2*(usual+leg.step) && watched:
-		// No slot came free shortly before it ran, so it was its cache that it waited for
-		// last, since the legs ahead of it had gone.
-		return max(usual, phase.Between(others.cleared, leg.window.End)), last
+	case !handedOver:
+		// It was its cache that it waited for last, since the legs ahead of it had gone.
+		return max(usual, phase.Between(t.cleared(leg), leg.window.End)), true
 	default:
-		return usual, last
+		return usual, true
 	}
 }
 
-// neighbours is what the other legs did around one leg.
-type neighbours struct {
-	// lastFinish is the last time in its window that a slot came free; 0 for never.
-	lastFinish pcommon.Timestamp
-	// cleared is when the last leg that was queued before it was scheduled.
-	cleared      pcommon.Timestamp
-	overlapped   bool // with any part of its life
-	watchedSince pcommon.Timestamp
+// usual is the transfer that the evidence gives a leg's prompt. Each window is
+// an upper bound, so the least is the best.
+func (t *transfers) usual(leg *run) time.Duration {
+	least := float64(math.MaxInt64 / 16)
+	for i := range t.evidence.items {
+		quiet := &t.evidence.items[i]
+		least = min(least, float64(quiet.window.Duration())*max(1, float64(leg.prompt)/float64(max(quiet.prompt, 1))))
+	}
+	return time.Duration(least)
 }
 
-func (t *transfers) around(leg run) neighbours {
-	n := neighbours{watchedSince: leg.finished, cleared: leg.window.Start}
-	from, to := phase.After(leg.window.Start, -slack), phase.After(leg.window.End, slack)
-	for i := range t.runs.items {
-		if other := &t.runs.items[i]; other.id != leg.id {
-			n.watchedSince = min(n.watchedSince, other.finished)
-			if from <= other.finished && other.finished <= to {
-				n.lastFinish = max(n.lastFinish, other.finished)
-			}
-			if other.window.Start < leg.window.Start && other.window.End < leg.window.End {
-				n.cleared = max(n.cleared, other.window.End)
-			}
-			n.overlapped = n.overlapped || other.window.Start < leg.finished && from < other.finished
-		}
-	}
-	return n
-}
-
-// usual is the transfer that the evidence gives a prompt. Each window is an
-// upper bound, so the least is the best.
-func (t *transfers) usual(prompt int64) (time.Duration, bool) {
-	least := float64(math.MaxInt64 / 4)
-	for _, quiet := range t.evidence.items {
-		least = min(least, float64(quiet.window.Duration())*max(1, float64(prompt)/float64(max(quiet.prompt, 1))))
-	}
-	return time.Duration(least), len(t.evidence.items) > 0
+// followsFinish reports whether a slot came free so shortly before a time that
+// a leg could have taken it, fetched its cache and been scheduled then.
+func (t *transfers) followsFinish(leg *run, at pcommon.Timestamp, usual time.Duration) bool {
+	return t.finishedWithin(phase.After(at, -2*(usual+leg.step)), phase.After(at, slack), leg)
 }
 
 // overtaken reports whether a leg that came well after this one went straight
 // through. Slots were free then, so this one was waiting for its cache.
-func (t *transfers) overtaken(leg run) bool {
-	half := phase.After(leg.window.Start, leg.window.Duration()/2)
+func (t *transfers) overtaken(leg *run) bool {
 	for i := range t.runs.items {
-		if other := &t.runs.items[i]; other.window.Start > half && other.window.End < leg.window.End {
-			if usual, _ := t.usual(other.prompt); other.window.Duration() <= 2*usual {
-				return true
-			}
+		other := &t.runs.items[i]
+		if other.window.Start > leg.midway() && other.window.End < leg.window.End && other.window.Duration() <= 2*t.usual(other) {
+			return true
 		}
 	}
 	return false
+}
+
+func (r *run) midway() pcommon.Timestamp { return phase.After(r.window.Start, r.window.Duration()/2) }
+
+// cause is what the slow legs of a period waited for.
+type cause uint8
+
+const (
+	unclear cause = iota
+	slots
+	link
+)
+
+// poll asks the slow legs around one. A leg that waits for a slot runs just
+// after another has finished, while one that waits for its cache does so only
+// by chance. The middle of each window shows how great that chance is.
+func (t *transfers) poll(leg *run) cause {
+	reach := max(pollReach, 2*leg.window.Duration())
+	var polled, atEnd, byChance float64
+	for i := 0; i < len(t.runs.items) && polled < maxPoll; i++ {
+		other := &t.runs.items[i]
+		if phase.Between(other.window.End, leg.window.End).Abs() > reach || !t.watched(other.window.Start) {
+			continue
+		}
+		// In a shorter window the middle is too near the end to tell anything.
+		if usual := t.usual(other); other.window.Duration() > 4*(usual+other.step) {
+			polled++
+			if t.followsFinish(other, other.window.End, usual) {
+				atEnd++
+			}
+			if t.followsFinish(other, other.midway(), usual) {
+				byChance++
+			}
+		}
+	}
+	switch {
+	case polled < minPoll:
+		return unclear
+	case atEnd >= 0.9*polled && atEnd-byChance >= 0.15*polled:
+		return slots
+	case atEnd <= 0.75*polled && atEnd-byChance <= 0.25*polled:
+		return link
+	default:
+		return unclear
+	}
 }
