@@ -4,6 +4,7 @@ package bench
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -123,6 +124,14 @@ func (j job) race(t *testing.T, exports []workload.Encoded, requests int, conten
 	return costs
 }
 
+// engines is those that ENGINES names, or all.
+func engines() []string {
+	if named := strings.Fields(os.Getenv("ENGINES")); len(named) > 0 {
+		return named
+	}
+	return workload.Engines
+}
+
 func eachTransport(run func(protocol string, batch int)) {
 	for _, protocol := range []string{"grpc", "http"} {
 		for _, batch := range []int{1, 64, 512} {
@@ -146,7 +155,7 @@ func TestVLLMAgainstStockComponents(t *testing.T) {
 func TestTracesAgainstPassThrough(t *testing.T) {
 	heading("Phases and histograms, against a stock collector that only passes the spans on",
 		"Engine", "Tokens", "Protocol", "Spans per batch", "Stock µs per request", "Ours", "CPU over stock", "With our GC default", "Peak MiB: stock, ours, with our default")
-	for _, engine := range workload.Engines {
+	for _, engine := range engines() {
 		for _, tokens := range []int{16, 4000} {
 			if tokens > 16 && (engine == "vllm" || engine == "tensorrt_llm") {
 				continue // One span, whatever the length.
@@ -168,7 +177,7 @@ func TestTracesAgainstPassThrough(t *testing.T) {
 func TestTraceScaling(t *testing.T) {
 	heading("Cost per request as the job grows (gRPC, 512 spans per batch, four senders, our GC default)",
 		"Engine", "µs on one core", "Two cores over one", "Ten times the input over once")
-	for _, engine := range workload.Engines {
+	for _, engine := range engines() {
 		j := job{engine, "grpc", 16, 512, 4, turn}
 		exports, requests := j.exports()
 		cores := j.race(t, exports, requests, start(t, false, []string{"GOGC=", "GOMAXPROCS=1"}, ours), start(t, false, []string{"GOGC=", "GOMAXPROCS=2"}, ours))

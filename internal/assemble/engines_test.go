@@ -152,6 +152,23 @@ func TestTritonNamedModels(t *testing.T) {
 	assert.Empty(t, outline(newRig(t, Settings{TritonModels: []string{"other"}}).send(batchOf(spans...)).finish()))
 }
 
+func TestTritonStopsWaitingForAModelThatCallsNoOther(t *testing.T) {
+	r := newRig(t, Settings{})
+	leavesAtOnce := func(number int) bool {
+		return outline(testbed.Spans(r.offer(workload.Spec{Engine: "triton", First: number, Requests: 1, Tokens: 3}.Batches(10)[0], true))) != ""
+	}
+	require.False(t, leavesAtOnce(1))
+	r.send(workload.Spec{Engine: "triton", First: 100, Requests: 32, Tokens: 3}.Batches(512)...).pass(wait)
+	require.True(t, leavesAtOnce(2))
+
+	spans := testbed.Spans(workload.Spec{Engine: "triton", First: 3, Requests: 1, Tokens: 3}.Batches(10)...)
+	callee := testbed.Spans(batchOf(spans[1]))[0]
+	callee.SetParentSpanID(callee.SpanID())
+	callee.SetSpanID(pcommon.SpanID{9})
+	r.send(batchOf(append(spans, callee)...)).pass(wait)
+	assert.False(t, leavesAtOnce(4), "it has now called another")
+}
+
 func TestTritonFindsAnLLMThatHandsOffInsideAnEnsemble(t *testing.T) {
 	spans := testbed.Spans(testbed.Batches(t, "triton/pipelines-and-failures.otlp.jsonl")...)
 	want := allPhases(newRig(t, Settings{}).send(batchOf(spans...)).finish())

@@ -140,16 +140,16 @@ func TestLatePhasesSurviveAPassingErrorButNotAPermanentOne(t *testing.T) {
 
 func TestFullWaitingRoomHurriesTheOldestAndFullOutboxLosesIt(t *testing.T) {
 	r := newLimitedRig(t, Settings{}, Limits{Working: 1000, Recent: 1000, Waiting: 10, Outbox: 15})
-	r.send(workload.Spec{Engine: "triton", Requests: 30, Tokens: 3}.Batches(512)...)
-	assert.EqualValues(t, 20, r.stats("triton").Hurried.Load())
-	assert.EqualValues(t, 5, r.stats("triton").LateDropped.Load())
+	r.send(workload.Spec{Engine: "tgi", Requests: 30, Tokens: 3}.Batches(512)...)
+	assert.EqualValues(t, 20, r.stats("tgi").Hurried.Load())
+	assert.EqualValues(t, 5, r.stats("tgi").LateDropped.Load())
 	assert.Len(t, phasesOf(r.pass(0).finish()), 25)
 }
 
 func TestHugeResourcesTakeMoreOfTheWaitingRoom(t *testing.T) {
 	r := newLimitedRig(t, Settings{}, Limits{Working: 1000, Recent: 1000, Waiting: 1000, Outbox: 1000})
 	for n := range 50 {
-		td := workload.Spec{Engine: "triton", First: n, Requests: 1, Tokens: 3}.Batches(512)[0]
+		td := workload.Spec{Engine: "tgi", First: n, Requests: 1, Tokens: 3}.Batches(512)[0]
 		td.ResourceSpans().At(0).Resource().Attributes().PutStr("bulk", strings.Repeat("x", 100_000))
 		r.send(td)
 	}

@@ -98,6 +98,9 @@ func (r *Request) AddPhase(p Phase) bool {
 		}
 		last.End = end
 	}
+	if r.Phases == nil {
+		r.Phases = make([]Phase, 0, 3)
+	}
 	r.Phases = append(r.Phases, p)
 	return true
 }

@@ -2,7 +2,6 @@ package triton
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
@@ -43,10 +42,11 @@ func (p *request) Resolve(r *phase.Request, last bool) bool {
 		r.ID, p.named = llm.requestID, true
 		r.Model = cmp.Or(llm.model, r.Model)
 	}
-	// Any model might be a script whose callees have yet to arrive, unless the
-	// user has said that it is the LLM.
-	if !last && (llm == nil || !llm.top || llm.compute.Start == 0 || len(p.reader.llms) == 0) {
+	if !last && (llm == nil || llm.compute.Start == 0 || !p.reader.models.isSurelyLLM(llm)) {
 		return false
+	}
+	if last && len(steps) > 0 {
+		p.reader.models.learn(&steps[0])
 	}
 
 	if llm != nil {
@@ -87,7 +87,7 @@ func (p *request) choose(steps []step) (llm *step) {
 	var longest time.Duration
 	for i := range steps {
 		s := &steps[i]
-		if named := p.reader.llms; len(named) > 0 && !slices.Contains(named, s.model) || len(named) == 0 && !s.leaf {
+		if !p.reader.models.mayBeLLM(s) {
 			continue
 		}
 		if held := p.held(s, steps); llm == nil || held > longest || held == longest && s.model < llm.model {

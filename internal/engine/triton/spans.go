@@ -33,12 +33,15 @@ type call struct {
 }
 
 type reader struct {
-	nodes *recall.Table[engine.Key, node]
-	llms  []string
+	nodes  *recall.Table[engine.Key, node]
+	models models
 }
 
 func newReader(memory *engine.Memory, options engine.Options) engine.SpanReader {
-	return &reader{nodes: recall.NewTable[engine.Key, node](memory.Working, Name), llms: options.TritonModels}
+	return &reader{
+		nodes:  recall.NewTable[engine.Key, node](memory.Working, Name),
+		models: models{llms: options.TritonModels, alone: map[string]int{}},
+	}
 }
 
 // Classify tests for a model first, since one may have any name. The events

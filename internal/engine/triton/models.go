@@ -1,0 +1,42 @@
+package triton
+
+import "slices"
+
+const (
+	// proof is how many requests show that a model calls no other.
+	proof     = 32
+	maxModels = 1024
+)
+
+// models knows which models need no wait for others that they might call. The
+// spans of a script look like any model's until those of its callees come.
+type models struct {
+	// llms are those that the user has named; empty to guess.
+	llms []string
+	// alone counts the requests that each model served by itself; -1 once it called another.
+	alone map[string]int
+}
+
+// mayBeLLM reports whether phases can follow a step.
+func (m *models) mayBeLLM(s *step) bool {
+	if len(m.llms) > 0 {
+		return slices.Contains(m.llms, s.model)
+	}
+	return s.leaf
+}
+
+// isSurelyLLM reports whether no span to come could make another step the LLM.
+func (m *models) isSurelyLLM(s *step) bool {
+	return s.top && (len(m.llms) > 0 || m.alone[s.model] >= proof)
+}
+
+// learn takes the step that a request began with, once all its spans have had time to come.
+func (m *models) learn(s *step) {
+	switch n, known := m.alone[s.model]; {
+	case !known && len(m.alone) >= maxModels:
+	case !s.leaf:
+		m.alone[s.model] = -1
+	case n >= 0 && n < proof && s.compute.Start != 0:
+		m.alone[s.model]++
+	}
+}
