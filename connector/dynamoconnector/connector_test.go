@@ -90,7 +90,7 @@ func TestBadLinesAreCountedAndCostOnlyThemselves(t *testing.T) {
 }
 
 func TestGzipMembersGiveTheirRecordsInBoundedExports(t *testing.T) {
-	line := append(testbed.Lines(t, "dynamo/request-trace.jsonl")[2], '\n') // One span.
+	line := slices.Concat(testbed.Lines(t, "dynamo/request-trace.jsonl")[2], []byte("\n")) // One span.
 	member, sink := testbed.Gzip(t, bytes.Repeat(line, 3000)), new(consumertest.TracesSink)
 	telemetry, err := consume(t, sink, asLogs(member, member[:20], testbed.Gzip(t, make([]byte, 33<<20)), member))
 	require.NoError(t, err)

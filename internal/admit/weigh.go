@@ -99,7 +99,8 @@ func weighProto(data []byte, s *shape, depth int) (int, error) {
 // A bracket weighs more, since nested ones take stack, and a comma before a key less.
 func weighJSON(data []byte) (int, error) {
 	weight := len(data) + 512*bytes.Count(data, []byte("["))
-	for rest, found := data, true; weight <= maxRequest; weight += 8 {
+	for rest := data; weight <= maxRequest; weight += 8 {
+		var found bool
 		if _, rest, found = bytes.Cut(rest, []byte(",")); !found {
 			return weight, nil
 		}
