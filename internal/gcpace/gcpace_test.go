@@ -16,15 +16,21 @@ func gogc() uint64 {
 	return sample[0].Value.Uint64()
 }
 
-func TestFollowsTheLiveHeapUnlessGOGCIsSet(t *testing.T) {
-	t.Setenv("GOGC", "100")
-	before := gogc()
-	Start()
-	require.Equal(t, before, gogc())
+// paced is set once the process is being paced, which cannot be undone for a second run.
+var paced bool
 
-	t.Setenv("GOGC", "")
-	Start()
-	assert.Greater(t, gogc(), uint64(500))
+func TestFollowsTheLiveHeapUnlessGOGCIsSet(t *testing.T) {
+	if !paced {
+		t.Setenv("GOGC", "100")
+		before := gogc()
+		Start()
+		require.Equal(t, before, gogc())
+
+		t.Setenv("GOGC", "")
+		Start()
+		paced = true
+	}
+	assert.Eventually(t, func() bool { runtime.GC(); return gogc() > 500 }, time.Minute, time.Millisecond)
 
 	large := make([]byte, 2*headroom)
 	assert.Eventually(t, func() bool { runtime.GC(); return gogc() == 100 }, time.Minute, time.Millisecond)
