@@ -1,8 +1,6 @@
 package assemble
 
 import (
-	"cmp"
-
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
@@ -10,6 +8,7 @@ import (
 	"github.com/phasetree/phasetree/internal/engine"
 	"github.com/phasetree/phasetree/internal/phase"
 	"github.com/phasetree/phasetree/internal/spanwriter"
+	"github.com/phasetree/phasetree/internal/tree"
 )
 
 // Batch is the work on one export. Call Add, pass the export on, then call Done.
@@ -165,23 +164,12 @@ func (r *resource) describe() {
 		return
 	}
 	r.described = true
-	var instance, serviceInstance, namespace string
-	for key, value := range r.spans.Resource().Attributes().All() {
-		switch key {
-		case attr.Instance:
-			instance = engine.Text(value)
-		case attr.ServiceInstanceID:
-			serviceInstance = engine.Text(value)
-		case attr.Namespace:
-			namespace = engine.Text(value)
-		case attr.Model:
-			r.model = engine.Text(value)
-		case attr.Role:
-			r.role, _ = phase.ParseRole(value.Str())
-		}
-	}
+	resource := r.spans.Resource()
+	attrs := resource.Attributes()
+	r.server, r.model = tree.Instance(resource), engine.TextOf(attrs, attr.Model)
+	r.role, _ = phase.ParseRole(engine.TextOf(attrs, attr.Role))
 	// Pods of two namespaces may have one name.
-	if r.server = cmp.Or(instance, serviceInstance); r.server != "" && namespace != "" {
+	if namespace := engine.TextOf(attrs, attr.Namespace); r.server != "" && namespace != "" {
 		r.server = namespace + "/" + r.server
 	}
 }
