@@ -50,7 +50,7 @@ $(GOLANGCI_LINT):
 generate: ## Write all generated files again
 	go tool builder --config builder-config.yaml --skip-compilation --skip-get-modules
 	gofmt -w cmd/otelcol-phasetree
-	printf '// Code generated from builder-config.yaml by make generate. DO NOT EDIT.\n\n// Package version names this release.\npackage version\n\n// Version is shared by both programs.\nconst Version = "%s"\n' $(VERSION) >internal/version/version.go
+	printf '// Code generated from builder-config.yaml by make generate. DO NOT EDIT.\n\n// Package version names this release.\npackage version\n\n// Version is shared by both programs.\nconst Version = "%s"\n' $(VERSION) >internal/base/version/version.go
 	go generate ./...
 	go mod tidy
 

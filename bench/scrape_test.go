@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/phasetree/phasetree/internal/testbed"
+	"github.com/phasetree/phasetree/internal/testing/testbed"
 )
 
 // scrapeCost lets every target be scraped twice, and then measures for a while.

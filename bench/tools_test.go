@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
-	"github.com/phasetree/phasetree/internal/testbed"
-	"github.com/phasetree/phasetree/internal/workload"
+	"github.com/phasetree/phasetree/internal/testing/testbed"
+	"github.com/phasetree/phasetree/internal/testing/workload"
 )
 
 // recording writes a file of about size bytes, as the file exporter would.

@@ -8,7 +8,7 @@ collector=$!
 trap 'kill "$collector" 2>/dev/null || true' EXIT
 
 # replay retries while the collector starts.
-sent=$(bin/phasetree replay testdata/vllm/preemption.otlp.jsonl --to "http://localhost:${PHASETREE_DEMO_PORT:-14318}")
+sent=$(bin/phasetree replay internal/engine/vllm/testdata/preemption.otlp.jsonl --to "http://localhost:${PHASETREE_DEMO_PORT:-14318}")
 kill "$collector"
 wait "$collector"
 trap - EXIT
@@ -16,5 +16,5 @@ trap - EXIT
 echo "$sent vLLM recorded one flat span per request; the collector added the phases above."
 echo "The same file, and more, by percentile:"
 echo
-bin/phasetree explain --slowest 0 testdata/vllm/preemption.otlp.jsonl testdata/vllm/queueing.otlp.jsonl
+bin/phasetree explain --slowest 0 internal/engine/vllm/testdata/preemption.otlp.jsonl internal/engine/vllm/testdata/queueing.otlp.jsonl
 echo "To see your own server's requests: make run"

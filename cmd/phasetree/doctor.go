@@ -13,9 +13,9 @@ import (
 	"go.opentelemetry.io/collector/config/configopaque"
 	"go.uber.org/zap"
 
-	"github.com/phasetree/phasetree/internal/doctor"
-	"github.com/phasetree/phasetree/internal/target"
-	"github.com/phasetree/phasetree/internal/terminal"
+	"github.com/phasetree/phasetree/internal/cli/doctor"
+	"github.com/phasetree/phasetree/internal/server/target"
+	"github.com/phasetree/phasetree/internal/view/terminal"
 )
 
 func newDoctorCommand() *cobra.Command {

@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
-	"github.com/phasetree/phasetree/internal/explain"
-	"github.com/phasetree/phasetree/internal/terminal"
-	"github.com/phasetree/phasetree/internal/waterfall"
+	"github.com/phasetree/phasetree/internal/cli/explain"
+	"github.com/phasetree/phasetree/internal/view/terminal"
+	"github.com/phasetree/phasetree/internal/view/waterfall"
 )
 
 const maxSlowest = 1_000_000
@@ -55,7 +55,7 @@ writes them) or Dynamo's request records, plain or gzip. "-" is standard input.`
 	cmd.Flags().StringVar(&options.Request, "request", "", "show only the request with this request id, trace id or span id")
 	cmd.Flags().IntVar(&options.Slowest, "slowest", 5, "how many requests to draw")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON, with times in seconds")
-	cmd.Flags().StringSliceVar(&options.TritonModels, "triton-llm-models", nil, "the Triton models whose calls give phases")
+	options.Engines.AddFlags(cmd.Flags())
 	in.addFlags(cmd)
 	return cmd
 }

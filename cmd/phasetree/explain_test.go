@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
-	"github.com/phasetree/phasetree/internal/explain"
-	"github.com/phasetree/phasetree/internal/testbed"
-	"github.com/phasetree/phasetree/internal/workload"
+	"github.com/phasetree/phasetree/internal/cli/explain"
+	"github.com/phasetree/phasetree/internal/testing/testbed"
+	"github.com/phasetree/phasetree/internal/testing/workload"
 )
 
 func execute(t *testing.T, stdin string, args ...string) (stdout, stderr string, err error) {
@@ -64,8 +64,8 @@ func TestExplainGivesExactPercentilesAndTheSlowest(t *testing.T) {
 
 func TestExplainReadsEveryEngine(t *testing.T) {
 	var args []string
-	for _, name := range []string{"vllm/basic.otlp.jsonl", "sglang/dp2.otlp.jsonl", "tgi/requests.otlp.jsonl", "triton/llm.otlp.jsonl", "tensorrt-llm/aggregated.otlp.jsonl", "dynamo/stderr.log"} {
-		args = append(args, testbed.Path(t, "testdata", name))
+	for _, name := range []string{"vllm/basic.otlp.jsonl", "sglang/dp2.otlp.jsonl", "tgi/requests.otlp.jsonl", "triton/llm.otlp.jsonl", "tensorrtllm/aggregated.otlp.jsonl", "dynamo/stderr.log"} {
+		args = append(args, testbed.Capture(t, name))
 	}
 	decodes := map[string]int{}
 	for _, g := range explainJSON(t, "", args...).Groups {
@@ -79,7 +79,7 @@ func TestExplainReadsEveryEngine(t *testing.T) {
 }
 
 func TestExplainPicksOneRequest(t *testing.T) {
-	basic := testbed.Path(t, "testdata/vllm/basic.otlp.jsonl")
+	basic := testbed.Capture(t, "vllm/basic.otlp.jsonl")
 	for _, id := range []string{"chatcmpl-91fde85c-e69b-4e29-b652-d00837b4000b", "8F2D0A7480933BAC6D583B9AF099268E", "68b7ba4052326ae4"} {
 		out, _, err := execute(t, "", "explain", basic, "--request", id)
 		require.NoError(t, err)
@@ -98,7 +98,7 @@ func TestExplainReportsBadInputAndStillExplainsTheRest(t *testing.T) {
 }
 
 func TestErrorsNameTheRemedy(t *testing.T) {
-	basic := testbed.Path(t, "testdata/vllm/basic.otlp.jsonl")
+	basic := testbed.Capture(t, "vllm/basic.otlp.jsonl")
 	for want, args := range map[string][]string{
 		`cannot read no\x1b.json: no such file`: {"explain", "no\x1b.json"},
 		"is a folder; name the files":           {"explain", "."},

@@ -12,9 +12,9 @@ import (
 	"github.com/spf13/cobra"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
+	"github.com/phasetree/phasetree/internal/cli/recording"
 	"github.com/phasetree/phasetree/internal/engine/dynamo"
-	"github.com/phasetree/phasetree/internal/recording"
-	"github.com/phasetree/phasetree/internal/terminal"
+	"github.com/phasetree/phasetree/internal/view/terminal"
 )
 
 // maxFaultsShown keeps a file of the wrong kind from filling the screen.

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/phasetree/phasetree/internal/base/version"
 	"github.com/phasetree/phasetree/internal/gcpace"
-	"github.com/phasetree/phasetree/internal/version"
 )
 
 func main() {

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/phasetree/phasetree/internal/terminal"
+	"github.com/phasetree/phasetree/internal/view/terminal"
 )
 
 // progress counts the bytes read from a file, and shows them once reading takes a while.

@@ -11,8 +11,8 @@ import (
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
-	"github.com/phasetree/phasetree/internal/replay"
-	"github.com/phasetree/phasetree/internal/terminal"
+	"github.com/phasetree/phasetree/internal/cli/replay"
+	"github.com/phasetree/phasetree/internal/view/terminal"
 )
 
 func newReplayCommand() *cobra.Command {

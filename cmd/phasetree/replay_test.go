@@ -9,10 +9,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/phasetree/phasetree/internal/phase"
-	"github.com/phasetree/phasetree/internal/replay"
-	"github.com/phasetree/phasetree/internal/testbed"
-	"github.com/phasetree/phasetree/internal/workload"
+	"github.com/phasetree/phasetree/internal/cli/replay"
+	"github.com/phasetree/phasetree/internal/model/phase"
+	"github.com/phasetree/phasetree/internal/testing/testbed"
+	"github.com/phasetree/phasetree/internal/testing/workload"
 )
 
 const replayed = "triton/llm.otlp.jsonl"
@@ -44,7 +44,7 @@ func TestReplayKeepsTimesOverHTTP(t *testing.T) {
 	backend := testbed.StartBackend(t)
 	for _, path := range []string{"", "/v1/traces"} {
 		backend.Traces.Reset()
-		_, _, err := execute(t, "", "replay", testbed.Path(t, "testdata", replayed), "--keep-times", "--to", "http://"+backend.HTTP+path)
+		_, _, err := execute(t, "", "replay", testbed.Capture(t, replayed), "--keep-times", "--to", "http://"+backend.HTTP+path)
 		require.NoError(t, err)
 		assert.Equal(t, asLines(t, testbed.Batches(t, replayed)...), asLines(t, backend.Traces.AllTraces()...))
 	}
@@ -64,7 +64,7 @@ func TestReplaySendsHeadersAndReportsARefusal(t *testing.T) {
 		w.WriteHeader(http.StatusUnauthorized)
 	}))
 	defer server.Close()
-	_, _, err := execute(t, "", "replay", testbed.Path(t, "testdata", replayed), "--to", server.URL, "--header", "Authorization=Bearer token")
+	_, _, err := execute(t, "", "replay", testbed.Capture(t, replayed), "--to", server.URL, "--header", "Authorization=Bearer token")
 	require.ErrorContains(t, err, "sending stopped after 0 spans")
 	assert.ErrorContains(t, err, "401")
 }

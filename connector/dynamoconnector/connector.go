@@ -14,7 +14,7 @@ import (
 
 	"github.com/phasetree/phasetree/connector/dynamoconnector/internal/metadata"
 	"github.com/phasetree/phasetree/internal/engine/dynamo"
-	"github.com/phasetree/phasetree/internal/phase"
+	"github.com/phasetree/phasetree/internal/model/phase"
 )
 
 type recordConnector struct {

@@ -17,16 +17,16 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/phasetree/phasetree/connector/phasemetricsconnector/internal/metadata"
-	"github.com/phasetree/phasetree/internal/attr"
-	"github.com/phasetree/phasetree/internal/engine"
-	"github.com/phasetree/phasetree/internal/phasemeter"
+	"github.com/phasetree/phasetree/internal/model/attr"
+	"github.com/phasetree/phasetree/internal/model/spanio"
+	"github.com/phasetree/phasetree/internal/trace/meter"
 )
 
 // lastExportTimeout bounds the export at shutdown, for which the Collector sets no deadline.
 const lastExportTimeout = 5 * time.Second
 
 type metricsConnector struct {
-	meter     *phasemeter.Meter
+	meter     *meter.Meter
 	next      consumer.Metrics
 	logger    *zap.Logger
 	telemetry *metadata.TelemetryBuilder
@@ -45,23 +45,23 @@ func newConnector(set connector.Settings, cfg *Config, next consumer.Metrics) (*
 		return nil, err
 	}
 	c := &metricsConnector{
-		meter:     phasemeter.New(cfg.MaxSeries, cfg.Expiry),
+		meter:     meter.New(cfg.MaxSeries, cfg.Expiry),
 		next:      next,
 		logger:    set.Logger,
 		telemetry: telemetry,
 		interval:  cfg.Interval,
-		replica:   cmp.Or(engine.TextOf(set.Resource.Attributes(), attr.ServiceInstanceID), uuid.NewString()),
+		replica:   cmp.Or(spanio.TextOf(set.Resource.Attributes(), attr.ServiceInstanceID), uuid.NewString()),
 	}
-	observe := func(read func(phasemeter.Stats) int64) metric.Int64Callback {
+	observe := func(read func(meter.Stats) int64) metric.Int64Callback {
 		return func(_ context.Context, o metric.Int64Observer) error {
 			o.Observe(read(c.meter.Stats()))
 			return nil
 		}
 	}
 	return c, errors.Join(
-		telemetry.RegisterConnectorPhaseMetricsOverflowCallback(observe(func(s phasemeter.Stats) int64 { return s.Overflow })),
-		telemetry.RegisterConnectorPhaseMetricsRepeatsCallback(observe(func(s phasemeter.Stats) int64 { return s.Repeats })),
-		telemetry.RegisterConnectorPhaseMetricsSeriesCallback(observe(func(s phasemeter.Stats) int64 { return s.Series })),
+		telemetry.RegisterConnectorPhaseMetricsOverflowCallback(observe(func(s meter.Stats) int64 { return s.Overflow })),
+		telemetry.RegisterConnectorPhaseMetricsRepeatsCallback(observe(func(s meter.Stats) int64 { return s.Repeats })),
+		telemetry.RegisterConnectorPhaseMetricsSeriesCallback(observe(func(s meter.Stats) int64 { return s.Series })),
 	)
 }
 

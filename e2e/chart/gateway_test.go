@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/phasetree/phasetree/e2e/internal/kube"
-	"github.com/phasetree/phasetree/internal/attr"
-	"github.com/phasetree/phasetree/internal/testbed"
+	"github.com/phasetree/phasetree/internal/model/attr"
+	"github.com/phasetree/phasetree/internal/testing/testbed"
 )
 
 var upSeries = regexp.MustCompile(`(?m)^up\{.*phasetree_instance="([^"]+)".*\} 1$`)

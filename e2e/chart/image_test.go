@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/phasetree/phasetree/internal/testbed"
-	"github.com/phasetree/phasetree/internal/version"
+	"github.com/phasetree/phasetree/internal/base/version"
+	"github.com/phasetree/phasetree/internal/testing/testbed"
 )
 
 // TestImage builds the image and looks into it, which needs no container runtime.

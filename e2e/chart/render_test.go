@@ -15,8 +15,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/phasetree/phasetree/e2e/internal/kube"
-	"github.com/phasetree/phasetree/internal/testbed"
-	"github.com/phasetree/phasetree/internal/version"
+	"github.com/phasetree/phasetree/internal/base/version"
+	"github.com/phasetree/phasetree/internal/testing/testbed"
 )
 
 func examples(t *testing.T) []string {

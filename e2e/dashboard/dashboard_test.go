@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/phasetree/phasetree/internal/testbed"
+	"github.com/phasetree/phasetree/internal/testing/testbed"
 )
 
 type board struct {
@@ -120,7 +120,7 @@ func TestDashboard(t *testing.T) {
 			}
 		}
 		require.NotEmpty(t, ids)
-		capture := read(t, "testdata", "vllm", "pd.otlp.jsonl")
+		capture := read(t, "internal", "engine", "vllm", "testdata", "pd.otlp.jsonl")
 		for _, id := range ids {
 			require.Len(t, id, 32)
 			assert.Contains(t, capture, id[2:]) // The first byte is the round.

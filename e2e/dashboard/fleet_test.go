@@ -22,8 +22,8 @@ import (
 	"go.opentelemetry.io/collector/consumer/consumertest"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
-	"github.com/phasetree/phasetree/internal/attr"
-	"github.com/phasetree/phasetree/internal/testbed"
+	"github.com/phasetree/phasetree/internal/model/attr"
+	"github.com/phasetree/phasetree/internal/testing/testbed"
 )
 
 // fleet is Compose's collector and Prometheus, with captured pages as engines.

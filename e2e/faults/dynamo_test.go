@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/phasetree/phasetree/internal/testbed"
+	"github.com/phasetree/phasetree/internal/testing/testbed"
 )
 
 func TestDynamoFiles(t *testing.T) {
@@ -26,7 +26,7 @@ func TestDynamoFiles(t *testing.T) {
 		require.NoError(t, file.Close())
 	}
 	for _, name := range []string{"segments.000000.jsonl.gz", "segments.000001.jsonl.gz"} {
-		data, err := os.ReadFile(testbed.Path(t, "testdata", "dynamo", name))
+		data, err := os.ReadFile(testbed.Capture(t, "dynamo/"+name))
 		require.NoError(t, err)
 		write(name, data)
 	}

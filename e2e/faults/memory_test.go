@@ -16,9 +16,9 @@ import (
 	"go.opentelemetry.io/collector/pdata/ptrace"
 	"google.golang.org/grpc"
 
-	"github.com/phasetree/phasetree/internal/attr"
-	"github.com/phasetree/phasetree/internal/testbed"
-	"github.com/phasetree/phasetree/internal/workload"
+	"github.com/phasetree/phasetree/internal/model/attr"
+	"github.com/phasetree/phasetree/internal/testing/testbed"
+	"github.com/phasetree/phasetree/internal/testing/workload"
 )
 
 const (

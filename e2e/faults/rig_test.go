@@ -21,10 +21,10 @@ import (
 	"go.opentelemetry.io/collector/consumer/consumertest"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
-	"github.com/phasetree/phasetree/internal/attr"
-	"github.com/phasetree/phasetree/internal/engine"
-	"github.com/phasetree/phasetree/internal/testbed"
-	"github.com/phasetree/phasetree/internal/workload"
+	"github.com/phasetree/phasetree/internal/model/attr"
+	"github.com/phasetree/phasetree/internal/model/spanio"
+	"github.com/phasetree/phasetree/internal/testing/testbed"
+	"github.com/phasetree/phasetree/internal/testing/workload"
 )
 
 // lasting is how long a fault lasts: what the variable says, or else its quick form.
@@ -46,7 +46,7 @@ type backend struct {
 
 	mu      sync.Mutex
 	forgets bool // keeps nothing, for a test that counts nothing
-	spans   map[engine.Key]testbed.Span
+	spans   map[spanio.Key]testbed.Span
 	phases  int
 }
 
@@ -65,8 +65,8 @@ func (b *backend) consume(_ context.Context, td ptrace.Traces) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, s := range testbed.Spans(td) {
-		if _, known := b.spans[engine.KeyOf(s.Span)]; !known && !b.forgets {
-			b.spans[engine.KeyOf(s.Span)] = s
+		if _, known := b.spans[spanio.KeyOf(s.Span)]; !known && !b.forgets {
+			b.spans[spanio.KeyOf(s.Span)] = s
 			if s.Attr(attr.Phase) != "" {
 				b.phases++
 			}
@@ -93,7 +93,7 @@ type gateway struct {
 func newGateway(t *testing.T, config string, settings ...string) *gateway {
 	t.Helper()
 	g := &gateway{
-		backend: &backend{address: testbed.FreeAddress(t), spans: map[engine.Key]testbed.Span{}},
+		backend: &backend{address: testbed.FreeAddress(t), spans: map[spanio.Key]testbed.Span{}},
 		grpc:    testbed.FreeAddress(t), http: testbed.FreeAddress(t), metrics: testbed.FreeAddress(t), self: testbed.FreeAddress(t),
 	}
 	g.env = []string{"JAEGER_ENDPOINT=http://" + g.backend.address, "PHASETREE_DATA=" + t.TempDir()}

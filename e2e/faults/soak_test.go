@@ -19,9 +19,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/phasetree/phasetree/e2e/internal/kube"
-	"github.com/phasetree/phasetree/internal/attr"
-	"github.com/phasetree/phasetree/internal/testbed"
-	"github.com/phasetree/phasetree/internal/workload"
+	"github.com/phasetree/phasetree/internal/model/attr"
+	"github.com/phasetree/phasetree/internal/testing/testbed"
+	"github.com/phasetree/phasetree/internal/testing/workload"
 )
 
 // pod is a page server and the spans that it sends.

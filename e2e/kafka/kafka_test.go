@@ -19,8 +19,8 @@ import (
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
 	"github.com/phasetree/phasetree/e2e/internal/kube"
-	"github.com/phasetree/phasetree/internal/attr"
-	"github.com/phasetree/phasetree/internal/testbed"
+	"github.com/phasetree/phasetree/internal/model/attr"
+	"github.com/phasetree/phasetree/internal/testing/testbed"
 )
 
 // The chart's defaults.

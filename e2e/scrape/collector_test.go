@@ -16,7 +16,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/phasetree/phasetree/internal/testbed"
+	"github.com/phasetree/phasetree/internal/testing/testbed"
 )
 
 // config gives the flag for a configuration, to which it adds the service section.

@@ -12,9 +12,9 @@ import (
 	"go.opentelemetry.io/collector/pdata/ptrace"
 	"golang.org/x/time/rate"
 
-	"github.com/phasetree/phasetree/internal/terminal"
-	"github.com/phasetree/phasetree/internal/tree"
-	"github.com/phasetree/phasetree/internal/waterfall"
+	"github.com/phasetree/phasetree/internal/model/spanio"
+	"github.com/phasetree/phasetree/internal/view/terminal"
+	"github.com/phasetree/phasetree/internal/view/waterfall"
 )
 
 const (
@@ -32,11 +32,11 @@ type waterfallExporter struct {
 	out     io.Writer
 	style   waterfall.Style
 	limiter *rate.Limiter
-	toDraw  chan *tree.Request
+	toDraw  chan *spanio.Request
 	skipped atomic.Int64
 
 	mu       sync.Mutex
-	gatherer *tree.Gatherer
+	gatherer *spanio.Gatherer
 
 	stop context.CancelFunc
 	done chan struct{}
@@ -48,10 +48,10 @@ func newExporter(cfg *Config, out io.Writer) *waterfallExporter {
 		out:     out,
 		style:   waterfall.Style{Color: terminal.Color(out)},
 		limiter: rate.NewLimiter(rate.Limit(cfg.MaxPerSecond), burst*cfg.MaxPerSecond),
-		toDraw:  make(chan *tree.Request, burst*cfg.MaxPerSecond),
+		toDraw:  make(chan *spanio.Request, burst*cfg.MaxPerSecond),
 		done:    make(chan struct{}),
 	}
-	e.gatherer = tree.NewGatherer(maxWaiting, e.offer)
+	e.gatherer = spanio.NewGatherer(maxWaiting, e.offer)
 	return e
 }
 
@@ -63,7 +63,7 @@ func (e *waterfallExporter) consume(_ context.Context, td ptrace.Traces) error {
 	return nil
 }
 
-func (e *waterfallExporter) offer(r *tree.Request) {
+func (e *waterfallExporter) offer(r *spanio.Request) {
 	if e.limiter.Allow() {
 		select {
 		case e.toDraw <- r:

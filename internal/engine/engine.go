@@ -1,5 +1,5 @@
 // Package engine says what an engine's package provides. Each subpackage holds
-// all that we know of one engine; package engines lists them.
+// all that we know of one engine; package all lists them.
 package engine
 
 // Engine describes one inference server.
@@ -8,8 +8,8 @@ type Engine struct {
 	Name string
 	// Title is the name that its makers use.
 	Title string
-	// Spans makes the reader of its traces; nil if it has none that give phases.
-	Spans func(*Memory, Options) SpanReader
+	// Spans reads its traces; nil if it has none that give phases.
+	Spans *Spans
 	// Metrics reads its Prometheus page; nil if it has none.
 	Metrics *Metrics
 	// Replies reads its HTTP replies for the proxy; nil if it traces by itself.

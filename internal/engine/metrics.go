@@ -3,8 +3,8 @@ package engine
 import (
 	"slices"
 
-	"github.com/phasetree/phasetree/internal/metric"
-	"github.com/phasetree/phasetree/internal/phase"
+	"github.com/phasetree/phasetree/internal/model/metric"
+	"github.com/phasetree/phasetree/internal/model/phase"
 )
 
 // Metrics describes an engine's Prometheus page.

@@ -3,8 +3,8 @@ package engine
 import (
 	"regexp"
 
-	"github.com/phasetree/phasetree/internal/metric"
-	"github.com/phasetree/phasetree/internal/reply"
+	"github.com/phasetree/phasetree/internal/engine/reply"
+	"github.com/phasetree/phasetree/internal/model/metric"
 )
 
 // Replies describes an engine's HTTP replies, as far as they differ from

@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"regexp"
 
-	"github.com/phasetree/phasetree/internal/phase"
+	"github.com/phasetree/phasetree/internal/model/phase"
 )
 
 // CollectorHost stands in Setup.Tracing for the host that takes OTLP.

@@ -6,40 +6,8 @@ import (
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
 
-	"github.com/phasetree/phasetree/internal/phase"
+	"github.com/phasetree/phasetree/internal/model/phase"
 )
-
-// maxText is the longest id, name or reason that is taken from a span. It
-// bounds what is remembered and what is repeated on every phase.
-const maxText = 512
-
-// Text reads a short string. Anything else is empty, since a cut id or name
-// would be a wrong one.
-func Text(v pcommon.Value) string { return Short(v.Str()) }
-
-// Short is s, or empty if s is too long to be a name.
-func Short(s string) string {
-	if len(s) > maxText {
-		return ""
-	}
-	return s
-}
-
-// TextOf is Text for one attribute.
-func TextOf(attrs pcommon.Map, key string) string {
-	if v, ok := attrs.Get(key); ok {
-		return Text(v)
-	}
-	return ""
-}
-
-// Count reads a number of tokens.
-func Count(v pcommon.Value) phase.Count {
-	if v.Type() != pcommon.ValueTypeInt {
-		return phase.Count{}
-	}
-	return phase.CountOf(v.Int())
-}
 
 // Stated is a duration that an engine stated. The zero value is a missing one.
 type Stated struct {

@@ -5,9 +5,9 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/phasetree/phasetree/internal/engines"
-	"github.com/phasetree/phasetree/internal/jsonpick"
-	"github.com/phasetree/phasetree/internal/reply"
+	"github.com/phasetree/phasetree/internal/base/jsonpick"
+	"github.com/phasetree/phasetree/internal/engine/all"
+	"github.com/phasetree/phasetree/internal/engine/reply"
 )
 
 // common lists OpenAI's and Anthropic's endpoints by the end of their paths,
@@ -31,7 +31,7 @@ func gather() (map[string]string, *reply.Vocabulary, *jsonpick.Paths[asked]) {
 	endpoints := map[string]string{}
 	var replies []reply.Fields
 	requests := jsonpick.Fields[asked]{"model": func(a *asked, v jsonpick.Value) { a.model = v.Text() }}
-	for _, e := range engines.Proxied() {
+	for _, e := range all.Proxied() {
 		maps.Copy(endpoints, e.Replies.Endpoints)
 		replies = append(replies, e.Replies.Fields)
 		if e.Replies.Selector != "" {

@@ -9,11 +9,11 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/collector/pdata/pcommon"
 
-	"github.com/phasetree/phasetree/internal/engines"
-	"github.com/phasetree/phasetree/internal/phase"
+	"github.com/phasetree/phasetree/internal/engine/all"
+	"github.com/phasetree/phasetree/internal/engine/reply"
+	"github.com/phasetree/phasetree/internal/model/phase"
 	"github.com/phasetree/phasetree/internal/proxy"
 	"github.com/phasetree/phasetree/internal/proxy/report"
-	"github.com/phasetree/phasetree/internal/reply"
 )
 
 // FuzzReply holds for any bytes: how a reply is cut into pieces does not
@@ -30,7 +30,7 @@ func FuzzReply(f *testing.F) {
 		}
 	}
 	var fields []reply.Fields
-	for _, e := range engines.Proxied() {
+	for _, e := range all.Proxied() {
 		fields = append(fields, e.Replies.Fields)
 	}
 	vocabulary, meter, start := reply.NewVocabulary(fields...), report.NewMeter("test"), pcommon.NewTimestampFromTime(epoch)
@@ -55,7 +55,7 @@ func FuzzReply(f *testing.F) {
 		}}
 		require.Equal(t, call.Body, read(int(piece)+1))
 
-		record := report.NewRecord(call, engines.ByName("ollama"), true)
+		record := report.NewRecord(call, all.ByName("ollama"), true)
 		at := start
 		for _, p := range record.Phases {
 			require.True(t, at <= p.Start && p.Start < p.End && p.End <= record.End, "%+v", record.Phases)

@@ -9,7 +9,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/pmetric"
 
-	"github.com/phasetree/phasetree/internal/attr"
+	"github.com/phasetree/phasetree/internal/model/attr"
 	"github.com/phasetree/phasetree/internal/proxy/report"
 )
 

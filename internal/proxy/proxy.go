@@ -21,7 +21,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/phasetree/phasetree/internal/engine"
-	"github.com/phasetree/phasetree/internal/reply"
+	"github.com/phasetree/phasetree/internal/engine/reply"
 )
 
 // ErrShutDown is the cause with which to cancel requests when the collector stops.

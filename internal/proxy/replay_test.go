@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"flag"
 	"fmt"
 	"io"
 	"net/http"
@@ -22,15 +21,13 @@ import (
 	"go.uber.org/goleak"
 	"go.uber.org/zap"
 
-	"github.com/phasetree/phasetree/internal/attr"
-	"github.com/phasetree/phasetree/internal/engines"
-	"github.com/phasetree/phasetree/internal/phase"
+	"github.com/phasetree/phasetree/internal/engine/all"
+	"github.com/phasetree/phasetree/internal/model/attr"
+	"github.com/phasetree/phasetree/internal/model/phase"
 	"github.com/phasetree/phasetree/internal/proxy"
 	"github.com/phasetree/phasetree/internal/proxy/report"
-	"github.com/phasetree/phasetree/internal/testbed"
+	"github.com/phasetree/phasetree/internal/testing/testbed"
 )
-
-var update = flag.Bool("update", false, "write the golden files again")
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
@@ -44,7 +41,7 @@ type chunk struct {
 	Data string
 }
 
-// exchange is a line of testdata/replies.
+// exchange is a line of testdata.
 type exchange struct {
 	Name    string
 	Request struct{ Path, Body string }
@@ -61,7 +58,7 @@ type exchange struct {
 func exchanges(tb testing.TB, file string) []exchange {
 	tb.Helper()
 	var all []exchange
-	for _, line := range testbed.Lines(tb, "replies/"+file+".jsonl") {
+	for _, line := range testbed.LinesAt(tb, "internal/proxy/testdata/"+file+".jsonl") {
 		x := exchange{engine: files[file]}
 		require.NoError(tb, json.Unmarshal(line, &x))
 		all = append(all, x)
@@ -164,7 +161,7 @@ func replay(tb testing.TB, x exchange, piece int) *report.Record {
 	}
 	require.NotNil(tb, call)
 	call.Crowded = x.crowded
-	return report.NewRecord(call, cmp.Or(engines.ByName(x.engine), report.Other), true)
+	return report.NewRecord(call, cmp.Or(all.ByName(x.engine), report.Other), true)
 }
 
 const whole = 1 << 20
@@ -199,8 +196,8 @@ func TestReplayMatchesGolden(t *testing.T) {
 			fmt.Fprintf(&got, "%s\n%s\n", x.Name, described)
 			assert.Equal(t, described, describe(replay(t, x, 1)), "%s, one byte at a time", x.Name)
 		}
-		path := testbed.Path(t, "testdata", "replies", file+".golden")
-		if *update {
+		path := testbed.Path(t, "internal/proxy/testdata", file+".golden")
+		if *testbed.Update {
 			require.NoError(t, os.WriteFile(path, []byte(got.String()), 0o600))
 		}
 		want, err := os.ReadFile(path)

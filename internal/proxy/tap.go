@@ -10,10 +10,10 @@ import (
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
 
-	"github.com/phasetree/phasetree/internal/engines"
-	"github.com/phasetree/phasetree/internal/jsonpick"
-	"github.com/phasetree/phasetree/internal/phase"
-	"github.com/phasetree/phasetree/internal/reply"
+	"github.com/phasetree/phasetree/internal/base/jsonpick"
+	"github.com/phasetree/phasetree/internal/engine/all"
+	"github.com/phasetree/phasetree/internal/engine/reply"
+	"github.com/phasetree/phasetree/internal/model/phase"
 )
 
 type tapKey struct{}
@@ -63,7 +63,7 @@ func (t *tap) sent(p []byte, last bool) {
 
 func (t *tap) listen(response *http.Response) {
 	t.call.Status = response.StatusCode
-	t.call.Engine = engines.ByServerHeader(response.Header)
+	t.call.Engine = all.ByServerHeader(response.Header)
 	t.reader = reply.NewReader(replyFields, response.Header)
 	t.ReadCloser, response.Body = response.Body, t
 }
@@ -93,7 +93,7 @@ func (t *tap) finish(ctx context.Context) *Call {
 		call.Body = t.reader.Body()
 	}
 	if call.Engine == nil {
-		call.Engine = engines.ByName(call.Body.Engine)
+		call.Engine = all.ByName(call.Body.Engine)
 	}
 	switch {
 	case t.drained && call.Break == reply.Unbroken:

@@ -6,12 +6,12 @@ import (
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/pmetric"
 
-	"github.com/phasetree/phasetree/internal/attr"
-	"github.com/phasetree/phasetree/internal/mapping"
-	"github.com/phasetree/phasetree/internal/metric"
-	"github.com/phasetree/phasetree/internal/page"
-	"github.com/phasetree/phasetree/internal/target"
-	"github.com/phasetree/phasetree/internal/version"
+	"github.com/phasetree/phasetree/internal/base/version"
+	"github.com/phasetree/phasetree/internal/model/attr"
+	"github.com/phasetree/phasetree/internal/model/metric"
+	"github.com/phasetree/phasetree/internal/scrape/mapping"
+	"github.com/phasetree/phasetree/internal/scrape/page"
+	"github.com/phasetree/phasetree/internal/server/target"
 )
 
 // unknownService is the service.name of a target whose engine is not known.

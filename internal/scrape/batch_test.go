@@ -1,7 +1,6 @@
 package scrape
 
 import (
-	"flag"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -20,15 +19,13 @@ import (
 	"go.opentelemetry.io/collector/pdata/pmetric"
 	"go.uber.org/goleak"
 
-	"github.com/phasetree/phasetree/internal/attr"
-	"github.com/phasetree/phasetree/internal/engines"
-	"github.com/phasetree/phasetree/internal/metric"
-	"github.com/phasetree/phasetree/internal/phase"
-	"github.com/phasetree/phasetree/internal/target"
-	"github.com/phasetree/phasetree/internal/testbed"
+	"github.com/phasetree/phasetree/internal/engine/all"
+	"github.com/phasetree/phasetree/internal/model/attr"
+	"github.com/phasetree/phasetree/internal/model/metric"
+	"github.com/phasetree/phasetree/internal/model/phase"
+	"github.com/phasetree/phasetree/internal/server/target"
+	"github.com/phasetree/phasetree/internal/testing/testbed"
 )
-
-var update = flag.Bool("update", false, "write the golden files again")
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
@@ -122,7 +119,7 @@ func TestGolden(t *testing.T) {
 	for _, name := range testbed.PageNames(t) {
 		t.Run(name, func(t *testing.T) {
 			got, path := text(mapped(t, target.Target{}, testbed.Page(t, name))), testbed.Path(t, "testdata", "pages", "golden", name+".txt")
-			if *update {
+			if *testbed.Update {
 				require.NoError(t, os.WriteFile(path, []byte(got), 0o600))
 			}
 			want, err := os.ReadFile(path)
@@ -199,7 +196,7 @@ func TestDeclarationsGoFirst(t *testing.T) {
 	samples = mapped(t, target.Target{Model: "mine"}, prompts(`"a"`, 1)+prompts(`"b"`, 2))
 	assert.InDelta(t, 2, only(t, samples, metric.TokensInput, "b").Value, 0, "two models stay two")
 
-	up := only(t, mapped(t, target.Target{Engine: engines.ByName("sglang")}, down), metric.Up, "sglang")
+	up := only(t, mapped(t, target.Target{Engine: all.ByName("sglang")}, down), metric.Up, "sglang")
 	assert.Equal(t, "sglang", up.Resource[attr.ServiceName])
 }
 

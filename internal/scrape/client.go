@@ -13,7 +13,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/phasetree/phasetree/internal/version"
+	"github.com/phasetree/phasetree/internal/base/version"
 )
 
 // The default limits. SGLang's pages, the largest, are a fiftieth of these.

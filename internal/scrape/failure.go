@@ -9,7 +9,7 @@ import (
 	"net/http"
 	"syscall"
 
-	"github.com/phasetree/phasetree/internal/page"
+	"github.com/phasetree/phasetree/internal/scrape/page"
 )
 
 // Reason is the kind of a failure, from a closed set.

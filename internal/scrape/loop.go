@@ -9,10 +9,10 @@ import (
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.uber.org/zap"
 
-	"github.com/phasetree/phasetree/internal/join"
-	"github.com/phasetree/phasetree/internal/mapping"
-	"github.com/phasetree/phasetree/internal/page"
-	"github.com/phasetree/phasetree/internal/target"
+	"github.com/phasetree/phasetree/internal/scrape/mapping"
+	"github.com/phasetree/phasetree/internal/scrape/page"
+	"github.com/phasetree/phasetree/internal/server/directory"
+	"github.com/phasetree/phasetree/internal/server/target"
 )
 
 const (
@@ -157,7 +157,7 @@ func (l *loop) publish(ctx context.Context) {
 	if time.Since(l.resolvedAt) >= resolveEvery {
 		timed, cancel := context.WithTimeout(ctx, l.pool.Timeout)
 		// A name that does not resolve keeps its addresses; the scrape reports it.
-		if addresses, err := join.Addresses(timed, &l.target); err == nil {
+		if addresses, err := directory.Addresses(timed, &l.target); err == nil {
 			l.addresses, l.resolvedAt, l.published = addresses, time.Now(), nil
 		}
 		cancel()
@@ -167,7 +167,7 @@ func (l *loop) publish(ctx context.Context) {
 		return
 	}
 	l.published = plan
-	server := &join.Server{
+	server := &directory.Server{
 		Target: l.target, Addresses: l.addresses,
 		Engine: plan.Engine, Recognized: plan.Recognized, Hosts: plan.Hosts, Model: plan.Model, Role: plan.Role,
 	}

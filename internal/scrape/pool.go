@@ -8,8 +8,8 @@ import (
 	"go.opentelemetry.io/collector/pdata/pmetric"
 	"go.uber.org/zap"
 
-	"github.com/phasetree/phasetree/internal/join"
-	"github.com/phasetree/phasetree/internal/target"
+	"github.com/phasetree/phasetree/internal/server/directory"
+	"github.com/phasetree/phasetree/internal/server/target"
 )
 
 // firstStep spaces out the first reads of targets that appear together. They
@@ -26,7 +26,7 @@ type Settings struct {
 	// Consume takes the metrics; nil if no one wants them.
 	Consume func(context.Context, pmetric.Metrics)
 	// Servers is told what the pages say; nil if no spans come in.
-	Servers *join.Index
+	Servers *directory.Index
 	// Failed hears of each failed scrape of a target that this replica owns.
 	Failed func(Reason)
 	Logger *zap.Logger

@@ -19,14 +19,14 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
-	"github.com/phasetree/phasetree/internal/attr"
 	"github.com/phasetree/phasetree/internal/engine"
-	"github.com/phasetree/phasetree/internal/engines"
-	"github.com/phasetree/phasetree/internal/join"
-	"github.com/phasetree/phasetree/internal/metric"
-	"github.com/phasetree/phasetree/internal/phase"
-	"github.com/phasetree/phasetree/internal/target"
-	"github.com/phasetree/phasetree/internal/testbed"
+	"github.com/phasetree/phasetree/internal/engine/all"
+	"github.com/phasetree/phasetree/internal/model/attr"
+	"github.com/phasetree/phasetree/internal/model/metric"
+	"github.com/phasetree/phasetree/internal/model/phase"
+	"github.com/phasetree/phasetree/internal/server/directory"
+	"github.com/phasetree/phasetree/internal/server/target"
+	"github.com/phasetree/phasetree/internal/testing/testbed"
 )
 
 const (
@@ -53,7 +53,7 @@ func newFleet(t *testing.T, shard, shards int) *fleet {
 	f := &fleet{t: t, logs: logs, pages: map[string]string{}, reads: map[string]int{}}
 	f.Pool = NewPool(Settings{
 		Client: clientOf(f.answer), Interval: interval, Timeout: 10 * time.Second, Native: true, Shard: shard, Shards: shards,
-		Servers: join.NewIndex(), Failed: func(Reason) {}, Logger: zap.New(core),
+		Servers: directory.NewIndex(), Failed: func(Reason) {}, Logger: zap.New(core),
 		Consume: func(_ context.Context, batch pmetric.Metrics) {
 			f.mu.Lock()
 			defer f.mu.Unlock()
@@ -106,7 +106,7 @@ func (f *fleet) pass(d time.Duration) []testbed.Sample {
 // modelOf is the model that a vLLM span from an instance is given.
 func (f *fleet) modelOf(instance string) string {
 	batch := testbed.VLLMRequest(attr.Instance, instance)
-	f.Servers.Stamp(batch, netip.Addr{}, engines.NewRecognizer(), func(*engine.Engine, join.Result) {})
+	f.Servers.Stamp(batch, netip.Addr{}, func(*engine.Engine, directory.Result) {})
 	if model, ok := batch.ResourceSpans().At(0).Resource().Attributes().Get(attr.Model); ok {
 		return model.Str()
 	}
@@ -154,7 +154,7 @@ func TestDoubtfulPagesPassWithOneWarning(t *testing.T) {
 		f.Put(f.serve("empty", ""))
 		for name, declared := range map[string]string{"mistaken": "sglang", "hosted": "dynamo"} {
 			target := f.serve(name, ranks(1))
-			target.Engine = engines.ByName(declared)
+			target.Engine = all.ByName(declared)
 			f.Put(target)
 		}
 		assert.Contains(t, text(f.pass(5*interval)), "node_load1{} 3")

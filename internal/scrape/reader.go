@@ -11,11 +11,11 @@ import (
 	"time"
 
 	"github.com/phasetree/phasetree/internal/engine"
-	"github.com/phasetree/phasetree/internal/engines"
-	"github.com/phasetree/phasetree/internal/mapping"
-	"github.com/phasetree/phasetree/internal/metric"
-	"github.com/phasetree/phasetree/internal/page"
-	"github.com/phasetree/phasetree/internal/target"
+	"github.com/phasetree/phasetree/internal/engine/all"
+	"github.com/phasetree/phasetree/internal/model/metric"
+	"github.com/phasetree/phasetree/internal/scrape/mapping"
+	"github.com/phasetree/phasetree/internal/scrape/page"
+	"github.com/phasetree/phasetree/internal/server/target"
 )
 
 // askEvery is how often a server whose page names no model is asked for it.
@@ -49,7 +49,7 @@ func candidates(t *target.Target) []*url.URL {
 		return []*url.URL{new(t.URL)}
 	}
 	var paths []string
-	for _, e := range slices.Concat([]*engine.Engine{t.Engine}, engines.All) {
+	for _, e := range slices.Concat([]*engine.Engine{t.Engine}, all.All) {
 		if e != nil && e.Metrics != nil {
 			if path := cmp.Or(e.Metrics.Path, "/metrics"); !slices.Contains(paths, path) {
 				paths = append(paths, path)

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/phasetree/phasetree/internal/engine"
-	"github.com/phasetree/phasetree/internal/engines"
+	"github.com/phasetree/phasetree/internal/engine/all"
 )
 
 // EngineDetail says what becomes of an engine's per-rank, per-token and per-batch spans.
@@ -37,15 +37,8 @@ type Config struct {
 	CopyAttributes []string `mapstructure:"copy_attributes"`
 	// SkipEngines get no phases, for a version that sends its own.
 	SkipEngines []string `mapstructure:"skip_engines"`
-	// Triton holds the settings for that engine.
-	Triton TritonConfig `mapstructure:"triton"`
-}
-
-// TritonConfig holds the settings for Triton.
-type TritonConfig struct {
-	// LLMModels are the models whose calls give phases. Empty means the slowest
-	// step of each request.
-	LLMModels []string `mapstructure:"llm_models"`
+	// Engines holds the settings of single engines, each under its name.
+	Engines all.Options `mapstructure:",squash"`
 }
 
 // Validate reports every fault.
@@ -62,14 +55,11 @@ func (c *Config) Validate() error {
 			errs = append(errs, fmt.Errorf("'copy_attributes' holds %q; remove it: a key cannot be empty, and token counts on phases would multiply in sums", key))
 		}
 	}
-	traced := engines.Names(func(e *engine.Engine) bool { return e.Spans != nil })
+	traced := all.Names(func(e *engine.Engine) bool { return e.Spans != nil })
 	for _, name := range c.SkipEngines {
 		if !slices.Contains(traced, name) {
 			errs = append(errs, fmt.Errorf("'skip_engines' holds %q; it must be one of %s", name, strings.Join(traced, ", ")))
 		}
-	}
-	if slices.Contains(c.Triton.LLMModels, "") {
-		errs = append(errs, errors.New("'triton::llm_models' holds an empty name; remove it"))
 	}
 	return errors.Join(errs...)
 }

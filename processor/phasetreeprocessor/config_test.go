@@ -7,7 +7,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/phasetree/phasetree/internal/testbed"
+	"github.com/phasetree/phasetree/internal/engine/all"
+	"github.com/phasetree/phasetree/internal/engine/triton"
+	"github.com/phasetree/phasetree/internal/testing/testbed"
 )
 
 func TestConfig(t *testing.T) {
@@ -19,11 +21,11 @@ func TestConfig(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, &Config{
 		Wait: 2 * time.Second, EngineDetail: EngineDetailDrop, KeepContent: true,
-		CopyAttributes: []string{"tenant"}, SkipEngines: []string{"vllm"}, Triton: TritonConfig{LLMModels: []string{"tensorrt_llm"}},
+		CopyAttributes: []string{"tenant"}, SkipEngines: []string{"vllm"}, Engines: all.Options{Triton: triton.Options{LLMModels: []string{"tensorrt_llm"}}},
 	}, cfg)
 
 	_, err = testbed.LoadConfig(t, NewFactory(), "phasetree/bad")
-	for _, want := range []string{"'wait' is 0s", "keep or drop", "would multiply", "one of vllm, sglang", "'triton::llm_models'"} {
+	for _, want := range []string{"'wait' is 0s", "keep or drop", "would multiply", "one of vllm, sglang", "'llm_models' holds an empty"} {
 		require.ErrorContains(t, err, want)
 	}
 }

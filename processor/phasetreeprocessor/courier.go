@@ -9,7 +9,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/ptrace"
 	"go.uber.org/zap"
 
-	"github.com/phasetree/phasetree/internal/assemble"
+	"github.com/phasetree/phasetree/internal/trace/assemble"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/ptrace"
 	"go.opentelemetry.io/collector/processor"
 
-	"github.com/phasetree/phasetree/internal/assemble"
+	"github.com/phasetree/phasetree/internal/trace/assemble"
 	"github.com/phasetree/phasetree/processor/phasetreeprocessor/internal/metadata"
 )
 
@@ -31,7 +31,7 @@ func newProcessor(set processor.Settings, cfg *Config, next consumer.Traces) (*p
 		KeepContent:    cfg.KeepContent,
 		CopyAttributes: cfg.CopyAttributes,
 		SkipEngines:    cfg.SkipEngines,
-		TritonModels:   cfg.Triton.LLMModels,
+		Engines:        cfg.Engines,
 	}, assemble.DefaultLimits, time.Now())
 	telemetry, err := newTelemetry(set, assembler)
 	if err != nil {

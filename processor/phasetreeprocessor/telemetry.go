@@ -9,8 +9,8 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 
-	"github.com/phasetree/phasetree/internal/assemble"
-	"github.com/phasetree/phasetree/internal/phase"
+	"github.com/phasetree/phasetree/internal/model/phase"
+	"github.com/phasetree/phasetree/internal/trace/assemble"
 	"github.com/phasetree/phasetree/processor/phasetreeprocessor/internal/metadata"
 )
 

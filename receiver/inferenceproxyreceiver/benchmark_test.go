@@ -23,7 +23,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/collector/consumer/consumertest"
 
-	"github.com/phasetree/phasetree/internal/testbed"
+	"github.com/phasetree/phasetree/internal/testing/testbed"
 )
 
 // chunksPerStream is small, so that the cost of a request weighs on the result.
@@ -90,7 +90,7 @@ func (l load) engine(b *testing.B) http.HandlerFunc {
 		Name   string
 		Chunks []struct{ Data string }
 	}
-	for _, line := range testbed.Lines(b, "replies/llama.cpp.jsonl") {
+	for _, line := range testbed.LinesAt(b, "internal/proxy/testdata/llama.cpp.jsonl") {
 		if require.NoError(b, json.Unmarshal(line, &recorded)); recorded.Name == "chat-stream" {
 			break
 		}

@@ -13,7 +13,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.uber.org/zap"
 
-	"github.com/phasetree/phasetree/internal/phase"
+	"github.com/phasetree/phasetree/internal/model/phase"
 	"github.com/phasetree/phasetree/internal/proxy"
 	"github.com/phasetree/phasetree/internal/proxy/report"
 	"github.com/phasetree/phasetree/receiver/inferenceproxyreceiver/internal/metadata"

@@ -14,9 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/phasetree/phasetree/internal/engine"
-	"github.com/phasetree/phasetree/internal/engines"
-	"github.com/phasetree/phasetree/internal/phase"
-	"github.com/phasetree/phasetree/internal/target"
+	"github.com/phasetree/phasetree/internal/engine/all"
+	"github.com/phasetree/phasetree/internal/model/phase"
+	"github.com/phasetree/phasetree/internal/server/target"
 )
 
 const (
@@ -127,10 +127,10 @@ func (c *TargetConfig) target() (target.Target, error) {
 	if err != nil {
 		errs = append(errs, fmt.Errorf("endpoint %w", err))
 	}
-	e := engines.ByName(c.Engine)
+	e := all.ByName(c.Engine)
 	switch {
 	case c.Engine != "" && e == nil:
-		names := engines.Names(func(e *engine.Engine) bool { return e.Metrics != nil })
+		names := all.Names(func(e *engine.Engine) bool { return e.Metrics != nil })
 		errs = append(errs, fmt.Errorf("engine is %q, but must be one of %s, or left out", c.Engine, strings.Join(names, ", ")))
 	case e != nil && e.Metrics == nil:
 		errs = append(errs, fmt.Errorf("engine is %q, which has no metrics page: use the inference_proxy receiver", c.Engine))

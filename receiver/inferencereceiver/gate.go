@@ -15,7 +15,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 
-	"github.com/phasetree/phasetree/internal/admit"
+	"github.com/phasetree/phasetree/internal/delivery/admit"
 )
 
 // gated returns a copy of the OTLP settings whose servers weigh each request

@@ -12,8 +12,8 @@ import (
 	"go.opentelemetry.io/collector/pdata/ptrace"
 	"google.golang.org/grpc"
 
-	"github.com/phasetree/phasetree/internal/testbed"
-	"github.com/phasetree/phasetree/internal/workload"
+	"github.com/phasetree/phasetree/internal/testing/testbed"
+	"github.com/phasetree/phasetree/internal/testing/workload"
 )
 
 func (r *rig) senders(t *testing.T) (overGRPC, overHTTP testbed.Sender) {

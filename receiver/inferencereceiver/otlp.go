@@ -16,8 +16,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/phasetree/phasetree/internal/engine"
-	"github.com/phasetree/phasetree/internal/engines"
-	"github.com/phasetree/phasetree/internal/join"
+	"github.com/phasetree/phasetree/internal/engine/all"
+	"github.com/phasetree/phasetree/internal/server/directory"
 )
 
 func defaultOTLP() otlpreceiver.Config {
@@ -69,8 +69,7 @@ func (r *inferenceReceiver) startOTLP(ctx context.Context, host component.Host) 
 // joiner stamps spans on their way to the next consumer.
 type joiner struct {
 	consumer.Traces
-	servers *join.Index
-	engines join.Recognizer
+	servers *directory.Index
 	joins   metric.Int64Counter
 	// counted holds each set of attributes ready, since making one allocates.
 	counted map[joinKey]metric.AddOption
@@ -80,16 +79,16 @@ type joiner struct {
 
 type joinKey struct {
 	engine *engine.Engine
-	result join.Result
+	result directory.Result
 }
 
 func (r *inferenceReceiver) joining() consumer.Traces {
 	j := &joiner{
-		Traces: r.traces, servers: r.servers, engines: engines.NewRecognizer(),
+		Traces: r.traces, servers: r.servers,
 		joins: r.telemetry.InferenceJoins, counted: map[joinKey]metric.AddOption{}, logger: r.settings.Logger,
 	}
-	for _, e := range engines.All {
-		for _, result := range [...]join.Result{join.Joined, join.Unknown, join.Ambiguous} {
+	for _, e := range all.All {
+		for _, result := range [...]directory.Result{directory.Joined, directory.Unknown, directory.Ambiguous} {
 			j.counted[joinKey{e, result}] = metric.WithAttributes(attribute.String("engine", e.Name), attribute.String("result", string(result)))
 		}
 	}
@@ -97,9 +96,9 @@ func (r *inferenceReceiver) joining() consumer.Traces {
 }
 
 func (j *joiner) ConsumeTraces(ctx context.Context, batch ptrace.Traces) error {
-	j.servers.Stamp(batch, sender(ctx), j.engines, func(e *engine.Engine, result join.Result) {
+	j.servers.Stamp(batch, sender(ctx), func(e *engine.Engine, result directory.Result) {
 		j.joins.Add(ctx, 1, j.counted[joinKey{e, result}])
-		if result == join.Ambiguous {
+		if result == directory.Ambiguous {
 			j.warned.Do(func() {
 				j.logger.Warn("Spans fit several targets, so they get no instance, model or role", zap.String("engine", e.Name),
 					zap.String("remedy", "start each server with OTEL_RESOURCE_ATTRIBUTES=phasetree.instance=NAME, with its target's name"))

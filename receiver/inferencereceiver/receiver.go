@@ -16,9 +16,9 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.uber.org/zap"
 
-	"github.com/phasetree/phasetree/internal/join"
-	"github.com/phasetree/phasetree/internal/pods"
 	"github.com/phasetree/phasetree/internal/scrape"
+	"github.com/phasetree/phasetree/internal/server/directory"
+	"github.com/phasetree/phasetree/internal/server/pods"
 	"github.com/phasetree/phasetree/receiver/inferencereceiver/internal/metadata"
 )
 
@@ -36,7 +36,7 @@ type inferenceReceiver struct {
 	telemetry        *metadata.TelemetryBuilder
 	report           *receiverhelper.ObsReport
 	refused          atomic.Bool
-	servers          *join.Index
+	servers          *directory.Index
 	pool             *scrape.Pool
 	stopWatching     func()
 	otlp             component.Component
@@ -56,7 +56,7 @@ func (r *inferenceReceiver) start(ctx context.Context, host component.Host) (err
 		return err
 	}
 	if r.traces != nil {
-		r.servers = join.NewIndex()
+		r.servers = directory.NewIndex()
 	}
 	if r.traces != nil || r.metrics != nil {
 		if err := r.startScraping(ctx, host); err != nil {

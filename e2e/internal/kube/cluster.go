@@ -20,7 +20,7 @@ import (
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/phasetree/phasetree/internal/testbed"
+	"github.com/phasetree/phasetree/internal/testing/testbed"
 )
 
 // Cluster is an API server with RBAC, and with no controllers or nodes.

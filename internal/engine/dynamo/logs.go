@@ -13,10 +13,9 @@ import (
 	"go.opentelemetry.io/collector/pdata/plog"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
-	"github.com/phasetree/phasetree/internal/attr"
-	"github.com/phasetree/phasetree/internal/engine"
-	"github.com/phasetree/phasetree/internal/phase"
-	"github.com/phasetree/phasetree/internal/spanwriter"
+	"github.com/phasetree/phasetree/internal/model/attr"
+	"github.com/phasetree/phasetree/internal/model/phase"
+	"github.com/phasetree/phasetree/internal/model/spanio"
 )
 
 const (
@@ -44,7 +43,7 @@ func FromLogs(logs plog.Logs, backend Backend, send func(ptrace.Traces) error) (
 	for _, source := range logs.ResourceLogs().All() {
 		var spans ptrace.SpanSlice
 		opened := false
-		model := engine.TextOf(source.Resource().Attributes(), attr.Model)
+		model := spanio.TextOf(source.Resource().Attributes(), attr.Model)
 		for record, err := range records(source) {
 			if !tally.count(err) {
 				continue
@@ -126,7 +125,7 @@ func NewScope(resource ptrace.ResourceSpans) ptrace.SpanSlice {
 	if name, had := resource.Resource().Attributes().GetOrPutEmpty(attr.ServiceName); !had {
 		name.SetStr(Name)
 	}
-	return spanwriter.NewScope(resource)
+	return spanio.NewScope(resource)
 }
 
 func (t *Tally) count(err error) (isRequest bool) {

@@ -11,7 +11,8 @@ import (
 	"go.opentelemetry.io/collector/pdata/pcommon"
 
 	"github.com/phasetree/phasetree/internal/engine"
-	"github.com/phasetree/phasetree/internal/phase"
+	"github.com/phasetree/phasetree/internal/model/phase"
+	"github.com/phasetree/phasetree/internal/model/spanio"
 )
 
 // MaxRecord is the longest record in bytes. A prompt of a million tokens makes one of about 1.3 MB.
@@ -119,7 +120,7 @@ func read(event *fastjson.Value) (Record, error) {
 }
 
 func text(v *fastjson.Value, path ...string) string {
-	return engine.Short(strings.ToValidUTF8(string(v.GetStringBytes(path...)), "\ufffd"))
+	return spanio.Short(strings.ToValidUTF8(string(v.GetStringBytes(path...)), "\ufffd"))
 }
 
 // workerID is text, because the ids exceed what JSON readers and int64 can hold.

@@ -8,10 +8,10 @@ import (
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
-	"github.com/phasetree/phasetree/internal/attr"
 	"github.com/phasetree/phasetree/internal/engine"
-	"github.com/phasetree/phasetree/internal/phase"
-	"github.com/phasetree/phasetree/internal/spanwriter"
+	"github.com/phasetree/phasetree/internal/model/attr"
+	"github.com/phasetree/phasetree/internal/model/phase"
+	"github.com/phasetree/phasetree/internal/model/spanio"
 )
 
 // Backend is the engine of Dynamo's workers, which a record does not name; empty if unknown.
@@ -66,7 +66,7 @@ func (rec *Record) Write(dst ptrace.SpanSlice, backend Backend) phase.Request {
 		attrs.PutStr(attr.ErrorType, rec.ending.String())
 		span.Status().SetCode(ptrace.StatusCodeError)
 	}
-	spanwriter.Complete(dst, span, &r)
+	spanio.Complete(dst, span, &r)
 	return r
 }
 

@@ -2,7 +2,7 @@ package dynamo
 
 import (
 	"github.com/phasetree/phasetree/internal/engine"
-	"github.com/phasetree/phasetree/internal/phase"
+	"github.com/phasetree/phasetree/internal/model/phase"
 )
 
 var setup = engine.Setup{

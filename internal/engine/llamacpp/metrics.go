@@ -2,7 +2,7 @@ package llamacpp
 
 import (
 	"github.com/phasetree/phasetree/internal/engine"
-	"github.com/phasetree/phasetree/internal/metric"
+	"github.com/phasetree/phasetree/internal/model/metric"
 )
 
 var metrics = engine.Metrics{

@@ -3,10 +3,10 @@ package llamacpp
 import (
 	"time"
 
+	"github.com/phasetree/phasetree/internal/base/jsonpick"
 	"github.com/phasetree/phasetree/internal/engine"
-	"github.com/phasetree/phasetree/internal/jsonpick"
-	"github.com/phasetree/phasetree/internal/metric"
-	"github.com/phasetree/phasetree/internal/reply"
+	"github.com/phasetree/phasetree/internal/engine/reply"
+	"github.com/phasetree/phasetree/internal/model/metric"
 )
 
 var replies = engine.Replies{

@@ -3,9 +3,9 @@ package lmdeploy
 import (
 	"regexp"
 
+	"github.com/phasetree/phasetree/internal/base/jsonpick"
 	"github.com/phasetree/phasetree/internal/engine"
-	"github.com/phasetree/phasetree/internal/jsonpick"
-	"github.com/phasetree/phasetree/internal/reply"
+	"github.com/phasetree/phasetree/internal/engine/reply"
 )
 
 // Its page has every request metric, so the proxy makes none.

@@ -10,7 +10,7 @@ const Name = "sglang"
 var Engine = engine.Engine{
 	Name:    Name,
 	Title:   "SGLang",
-	Spans:   newReader,
+	Spans:   &spans,
 	Metrics: &metrics,
 	Setup:   &setup,
 }

@@ -2,8 +2,8 @@ package sglang
 
 import (
 	"github.com/phasetree/phasetree/internal/engine"
-	"github.com/phasetree/phasetree/internal/metric"
-	"github.com/phasetree/phasetree/internal/phase"
+	"github.com/phasetree/phasetree/internal/model/metric"
+	"github.com/phasetree/phasetree/internal/model/phase"
 )
 
 var metrics = engine.Metrics{

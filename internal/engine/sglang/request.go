@@ -5,8 +5,8 @@ import (
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
 
-	"github.com/phasetree/phasetree/internal/engine"
-	"github.com/phasetree/phasetree/internal/phase"
+	"github.com/phasetree/phasetree/internal/model/phase"
+	"github.com/phasetree/phasetree/internal/model/spanio"
 )
 
 // rankLag is how far a slice may outlast the request span and be cut to fit.
@@ -16,7 +16,7 @@ const rankLag = 50 * time.Millisecond
 // request is a root span that waits for its scheduler's slices.
 type request struct {
 	reader *reader
-	key    engine.Key
+	key    spanio.Key
 	old    bool // before v0.5.10
 	// aborted and finished are what its finish reason says, if it has one.
 	aborted, finished bool

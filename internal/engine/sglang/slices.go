@@ -4,8 +4,8 @@ import (
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
-	"github.com/phasetree/phasetree/internal/engine"
-	"github.com/phasetree/phasetree/internal/phase"
+	"github.com/phasetree/phasetree/internal/model/phase"
+	"github.com/phasetree/phasetree/internal/model/spanio"
 )
 
 // stage is a kind of slice that matters to a phase.
@@ -82,10 +82,10 @@ func (rd *reader) noteSlice(span ptrace.Span) {
 	}
 	if s == forward || s == decoding {
 		// Slices nested in this one were taken for a thread's own.
-		rd.threads.Delete(engine.KeyOf(span))
+		rd.threads.Delete(spanio.KeyOf(span))
 	}
 
-	t, at := rd.threads.Edit(engine.ParentKey(span)), engine.IntervalOf(span)
+	t, at := rd.threads.Edit(spanio.ParentKey(span)), spanio.IntervalOf(span)
 	switch known := &t.slices[s]; {
 	case known.Start == 0:
 		*known = at

@@ -6,10 +6,10 @@ import (
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
-	"github.com/phasetree/phasetree/internal/attr"
 	"github.com/phasetree/phasetree/internal/engine"
-	"github.com/phasetree/phasetree/internal/phase"
-	"github.com/phasetree/phasetree/internal/recall"
+	"github.com/phasetree/phasetree/internal/model/attr"
+	"github.com/phasetree/phasetree/internal/model/phase"
+	"github.com/phasetree/phasetree/internal/model/spanio"
 )
 
 const (
@@ -29,25 +29,29 @@ type scheduler struct {
 	retractions []pcommon.Timestamp
 }
 
+const scopeName = "sglang server"
+
+var spans = engine.Spans{Scope: scopeName, Classify: classify, NewReader: newReader}
+
 type reader struct {
 	memory     *engine.Memory
 	options    engine.Options
-	threads    *recall.Table[engine.Key, thread]    // by thread span
-	schedulers *recall.Table[engine.Key, scheduler] // by request span
+	threads    *engine.Notes[thread]    // by thread span
+	schedulers *engine.Notes[scheduler] // by request span
 }
 
 func newReader(memory *engine.Memory, options engine.Options) engine.SpanReader {
 	return &reader{
 		memory:     memory,
 		options:    options,
-		threads:    recall.NewTable[engine.Key, thread](memory.Working, Name),
-		schedulers: recall.NewTable[engine.Key, scheduler](memory.Working, Name),
+		threads:    engine.NewNotes[thread](memory, Name),
+		schedulers: engine.NewNotes[scheduler](memory, Name),
 	}
 }
 
-// Classify goes by scope: our own spans reuse the slices' names.
-func (*reader) Classify(scope string, span ptrace.Span) engine.Class {
-	if scope != "sglang server" {
+// classify goes by scope: our own spans reuse the slices' names.
+func classify(scope string, span ptrace.Span) engine.Class {
+	if scope != scopeName {
 		return engine.Foreign
 	}
 	if _, root := span.Attributes().Get("rid"); root {
@@ -64,7 +68,7 @@ func (*reader) Classify(scope string, span ptrace.Span) engine.Class {
 
 func (rd *reader) Note(span ptrace.Span, class engine.Class) bool {
 	if class == engine.Part {
-		rd.schedulers.Delete(engine.KeyOf(span)) // The root of another module.
+		rd.schedulers.Delete(spanio.KeyOf(span)) // The root of another module.
 		return false
 	}
 	attrs := span.Attributes()
@@ -77,13 +81,13 @@ func (rd *reader) Note(span ptrace.Span, class engine.Class) bool {
 		rd.noteScheduler(span)
 	}
 	// At trace level 1 the controller's span of every healthy request fails so.
-	spurious := label.Str() == "DP Controller" && engine.TextOf(attrs, "reason") == autoClosed
-	return engine.Failed(span) && !spurious
+	spurious := label.Str() == "DP Controller" && spanio.TextOf(attrs, "reason") == autoClosed
+	return spanio.Failed(span) && !spurious
 }
 
 func (rd *reader) noteScheduler(span ptrace.Span) {
-	root := engine.ParentKey(span)
-	s := scheduler{Interval: engine.IntervalOf(span), id: span.SpanID(), failed: engine.Failed(span)}
+	root := spanio.ParentKey(span)
+	s := scheduler{Interval: spanio.IntervalOf(span), id: span.SpanID(), failed: spanio.Failed(span)}
 	for key, value := range span.Attributes().All() {
 		switch key {
 		case "tp_rank":
@@ -91,7 +95,7 @@ func (rd *reader) noteScheduler(span ptrace.Span) {
 		case "pp_rank":
 			s.rank[1] = value.Int()
 		case "reason", "message", "abort_info":
-			s.reason = engine.Text(value)
+			s.reason = spanio.Text(value)
 		}
 	}
 
@@ -122,27 +126,27 @@ func (s *scheduler) before(other *scheduler) bool {
 	return string(s.id[:]) < string(other.id[:])
 }
 
-func (rd *reader) Read(_ string, span ptrace.Span, r *phase.Request) engine.Pending {
-	p := &request{reader: rd, key: engine.KeyOf(span), old: true}
+func (rd *reader) Read(span ptrace.Span, r *phase.Request) engine.Pending {
+	p := &request{reader: rd, key: spanio.KeyOf(span), old: true}
 	var shortID string
 	for key, value := range span.Attributes().All() {
 		switch key {
 		case "rid":
-			shortID = engine.Text(value)
+			shortID = spanio.Text(value)
 		case "module":
 			p.old = false
 		case attr.EngineRequestID:
-			r.ID = engine.Text(value)
+			r.ID = spanio.Text(value)
 		case attr.ResponseModel:
-			if model := engine.Text(value); model != "" {
+			if model := spanio.Text(value); model != "" {
 				r.Model = model
 			}
 		case attr.PromptTokens:
-			r.InputTokens = engine.Count(value)
+			r.InputTokens = spanio.Count(value)
 		case attr.CompletionTokens:
-			r.OutputTokens = engine.Count(value)
+			r.OutputTokens = spanio.Count(value)
 		case "gen_ai.usage.cached_tokens":
-			r.CachedTokens = engine.Count(value)
+			r.CachedTokens = spanio.Count(value)
 		case attr.FinishReasons:
 			p.aborted = strings.Contains(value.Str(), `"abort"`)
 			p.finished = !p.aborted

@@ -10,7 +10,7 @@ const Name = "tensorrt_llm"
 var Engine = engine.Engine{
 	Name:    Name,
 	Title:   "TensorRT-LLM",
-	Spans:   newReader,
+	Spans:   &spans,
 	Metrics: &metrics,
 	Setup:   &setup,
 }

@@ -2,7 +2,7 @@ package tensorrtllm
 
 import (
 	"github.com/phasetree/phasetree/internal/engine"
-	"github.com/phasetree/phasetree/internal/phase"
+	"github.com/phasetree/phasetree/internal/model/phase"
 )
 
 const needsPerfMetrics = "return_perf_metrics: true in the file given to --extra_llm_api_options"

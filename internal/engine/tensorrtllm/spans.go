@@ -7,18 +7,23 @@ import (
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
-	"github.com/phasetree/phasetree/internal/attr"
 	"github.com/phasetree/phasetree/internal/engine"
-	"github.com/phasetree/phasetree/internal/phase"
+	"github.com/phasetree/phasetree/internal/model/attr"
+	"github.com/phasetree/phasetree/internal/model/phase"
+	"github.com/phasetree/phasetree/internal/model/spanio"
 )
+
+const scopeName = "trt.llm"
+
+var spans = engine.Spans{Scope: scopeName, Classify: classify, NewReader: newReader}
 
 type reader struct{}
 
 func newReader(*engine.Memory, engine.Options) engine.SpanReader { return reader{} }
 
-// Classify also knows the request span by its numeric id, in case a relay lost the scope.
-func (reader) Classify(scope string, span ptrace.Span) engine.Class {
-	switch ours := scope == "trt.llm"; {
+// classify also knows the request span by its numeric id, in case a relay lost the scope.
+func classify(scope string, span ptrace.Span) engine.Class {
+	switch ours := scope == scopeName; {
 	case span.Name() != "llm_request":
 		if ours {
 			return engine.Part
@@ -34,7 +39,7 @@ func (reader) Classify(scope string, span ptrace.Span) engine.Class {
 	return engine.Foreign
 }
 
-func (reader) Read(_ string, span ptrace.Span, r *phase.Request) engine.Pending {
+func (reader) Read(span ptrace.Span, r *phase.Request) engine.Pending {
 	// All three run from the span's start.
 	var scheduled, first, last engine.Stated
 	var finish string
@@ -51,15 +56,15 @@ func (reader) Read(_ string, span ptrace.Span, r *phase.Request) engine.Pending 
 		case "gen_ai.latency.kv_cache_transfer_time":
 			noTransfer = engine.Seconds(value) == engine.Stated{OK: true}
 		case attr.PromptTokens:
-			r.InputTokens = engine.Count(value)
+			r.InputTokens = spanio.Count(value)
 		case attr.CompletionTokens:
-			r.OutputTokens = engine.Count(value)
+			r.OutputTokens = spanio.Count(value)
 		case attr.MaxTokens:
 			maxTokens = value.Int()
 		case attr.FinishReasons:
 			finish = value.Str()
 		case attr.EngineRequestID:
-			if r.ID = engine.Text(value); value.Type() == pcommon.ValueTypeInt {
+			if r.ID = spanio.Text(value); value.Type() == pcommon.ValueTypeInt {
 				r.ID = strconv.FormatInt(value.Int(), 10)
 			}
 		}

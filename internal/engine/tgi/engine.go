@@ -10,7 +10,7 @@ const Name = "tgi"
 var Engine = engine.Engine{
 	Name:    Name,
 	Title:   "TGI",
-	Spans:   newReader,
+	Spans:   &spans,
 	Metrics: &metrics,
 	Setup:   &setup,
 }

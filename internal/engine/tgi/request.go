@@ -10,7 +10,8 @@ import (
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
 	"github.com/phasetree/phasetree/internal/engine"
-	"github.com/phasetree/phasetree/internal/phase"
+	"github.com/phasetree/phasetree/internal/model/phase"
+	"github.com/phasetree/phasetree/internal/model/spanio"
 )
 
 const (
@@ -23,15 +24,15 @@ const (
 // request is a handler span that waits for its descendants.
 type request struct {
 	reader *reader
-	key    engine.Key
+	key    spanio.Key
 	// The handler states these on success only.
 	validation, queue, inference engine.Stated
 	// shifted says that they may not start with the span, or describe one sequence of several.
 	shifted bool
 }
 
-func (rd *reader) Read(_ string, span ptrace.Span, r *phase.Request) engine.Pending {
-	p := &request{reader: rd, key: engine.KeyOf(span), shifted: strings.HasSuffix(span.Name(), "completions")}
+func (rd *reader) Read(span ptrace.Span, r *phase.Request) engine.Pending {
+	p := &request{reader: rd, key: spanio.KeyOf(span), shifted: strings.HasSuffix(span.Name(), "completions")}
 	var perToken engine.Stated
 	for key, value := range span.Attributes().All() {
 		switch key {
@@ -55,7 +56,7 @@ func (rd *reader) Read(_ string, span ptrace.Span, r *phase.Request) engine.Pend
 }
 
 func parseDuration(v pcommon.Value) engine.Stated {
-	d, err := time.ParseDuration(engine.Text(v))
+	d, err := time.ParseDuration(spanio.Text(v))
 	if err != nil {
 		return engine.Stated{Why: phase.Invalid}
 	}

@@ -4,7 +4,7 @@ import (
 	"regexp"
 
 	"github.com/phasetree/phasetree/internal/engine"
-	"github.com/phasetree/phasetree/internal/phase"
+	"github.com/phasetree/phasetree/internal/model/phase"
 )
 
 var setup = engine.Setup{

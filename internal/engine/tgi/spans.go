@@ -8,8 +8,8 @@ import (
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
 	"github.com/phasetree/phasetree/internal/engine"
-	"github.com/phasetree/phasetree/internal/phase"
-	"github.com/phasetree/phasetree/internal/recall"
+	"github.com/phasetree/phasetree/internal/model/phase"
+	"github.com/phasetree/phasetree/internal/model/spanio"
 )
 
 const (
@@ -26,27 +26,29 @@ type link struct {
 	schedule, failed bool
 }
 
+var spans = engine.Spans{Classify: classify, NewReader: newReader, Redact: redact}
+
 type reader struct {
 	options   engine.Options
-	links     *recall.Table[engine.Key, []link]   // by parent
-	sequences *recall.Table[engine.Key, sequence] // by schedule span
-	unplaced  *recall.Table[engine.Key, step]     // by infer span, until that arrives
-	placed    *recall.Table[engine.Key, step]     // by infer span, for a token that comes after it
+	links     *engine.Notes[[]link]   // by parent
+	sequences *engine.Notes[sequence] // by schedule span
+	unplaced  *engine.Notes[step]     // by infer span, until that arrives
+	placed    *engine.Notes[step]     // by infer span, for a token that comes after it
 }
 
 func newReader(memory *engine.Memory, options engine.Options) engine.SpanReader {
 	return &reader{
 		options:   options,
-		links:     recall.NewTable[engine.Key, []link](memory.Working, Name),
-		sequences: recall.NewTable[engine.Key, sequence](memory.Working, Name),
-		unplaced:  recall.NewTable[engine.Key, step](memory.Working, Name),
-		placed:    recall.NewTable[engine.Key, step](memory.Recent, Name),
+		links:     engine.NewNotes[[]link](memory, Name),
+		sequences: engine.NewNotes[sequence](memory, Name),
+		unplaced:  engine.NewNotes[step](memory, Name),
+		placed:    engine.NewRecentNotes[step](memory, Name),
 	}
 }
 
-// Classify goes by the Rust module, since the scope is generic and names repeat.
-func (*reader) Classify(scope string, span ptrace.Span) engine.Class {
-	module, ok := strings.CutPrefix(engine.TextOf(span.Attributes(), keyNamespace), router)
+// classify goes by the Rust module, since the scope is generic and names repeat.
+func classify(scope string, span ptrace.Span) engine.Class {
+	module, ok := strings.CutPrefix(spanio.TextOf(span.Attributes(), keyNamespace), router)
 	if !ok {
 		return classifyShard(scope, span.Name())
 	}
@@ -77,19 +79,19 @@ func classifyShard(scope, name string) engine.Class {
 func (rd *reader) Note(span ptrace.Span, class engine.Class) bool {
 	switch name := span.Name(); name {
 	case "send_generation":
-		return rd.noteToken(span, step{first: span.StartTimestamp(), last: span.StartTimestamp(), failed: engine.Failed(span)})
+		return rd.noteToken(span, step{first: span.StartTimestamp(), last: span.StartTimestamp(), failed: spanio.Failed(span)})
 	case "send_error":
 		return rd.noteToken(span, step{failed: true})
 	case "infer":
-		return rd.noteStep(span) || engine.Failed(span)
+		return rd.noteStep(span) || spanio.Failed(span)
 	case "waiting":
-		return engine.Failed(span)
+		return spanio.Failed(span)
 	case "queued":
-		rd.sequences.Edit(engine.ParentKey(span)).queued = engine.IntervalOf(span)
+		rd.sequences.Edit(spanio.ParentKey(span)).queued = spanio.IntervalOf(span)
 	case "schedule", "generate_stream", "generate", "async_stream", "generate_best_of":
-		links := rd.links.Edit(engine.ParentKey(span))
+		links := rd.links.Edit(spanio.ParentKey(span))
 		if len(*links) < maxLinks && !slices.ContainsFunc(*links, func(l link) bool { return l.id == span.SpanID() }) {
-			*links = append(*links, link{engine.IntervalOf(span), span.SpanID(), name == "schedule", engine.Failed(span)})
+			*links = append(*links, link{spanio.IntervalOf(span), span.SpanID(), name == "schedule", spanio.Failed(span)})
 		}
 	default:
 		return class == engine.Detail && engine.KeepIfFailed(span, rd.options)
@@ -97,12 +99,12 @@ func (rd *reader) Note(span ptrace.Span, class engine.Class) bool {
 	return false
 }
 
-// Redact removes generated text, prompts and stop strings.
-func (*reader) Redact(span ptrace.Span) {
+// redact removes generated text, prompts and stop strings.
+func redact(span ptrace.Span) {
 	span.Attributes().Remove("generation")
 	span.Attributes().Remove("parameters")
 	span.Events().RemoveIf(func(event ptrace.SpanEvent) bool {
-		if level := engine.TextOf(event.Attributes(), "level"); level == "DEBUG" || level == "TRACE" {
+		if level := spanio.TextOf(event.Attributes(), "level"); level == "DEBUG" || level == "TRACE" {
 			return true
 		}
 		label, _, _ := strings.Cut(event.Name(), ": ")

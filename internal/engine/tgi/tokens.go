@@ -4,8 +4,8 @@ import (
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
-	"github.com/phasetree/phasetree/internal/engine"
-	"github.com/phasetree/phasetree/internal/phase"
+	"github.com/phasetree/phasetree/internal/model/phase"
+	"github.com/phasetree/phasetree/internal/model/spanio"
 )
 
 // sequence is what lies below one schedule span, whatever its length.
@@ -36,7 +36,7 @@ func (s *step) merge(other step) {
 
 // noteToken reports whether the span shows a failure, and so must stay.
 func (rd *reader) noteToken(span ptrace.Span, token step) bool {
-	key := engine.ParentKey(span)
+	key := spanio.ParentKey(span)
 	s := rd.placed.Get(key)
 	if s == nil {
 		rd.unplaced.Edit(key).merge(token)
@@ -52,7 +52,7 @@ func (rd *reader) noteToken(span ptrace.Span, token step) bool {
 
 // noteStep reports whether the step is the parent of a failure.
 func (rd *reader) noteStep(span ptrace.Span) bool {
-	key, s := engine.KeyOf(span), step{schedule: span.ParentSpanID()}
+	key, s := spanio.KeyOf(span), step{schedule: span.ParentSpanID()}
 	if early := rd.unplaced.Get(key); early != nil {
 		s.merge(*early)
 		rd.unplaced.Delete(key)
@@ -60,7 +60,7 @@ func (rd *reader) noteStep(span ptrace.Span) bool {
 	if again := rd.placed.Get(key); again != nil {
 		s.merge(*again)
 	}
-	q := rd.sequences.Edit(engine.ParentKey(span))
+	q := rd.sequences.Edit(spanio.ParentKey(span))
 	if q.began == 0 || span.StartTimestamp() < q.began {
 		q.began = span.StartTimestamp()
 	}
@@ -70,7 +70,7 @@ func (rd *reader) noteStep(span ptrace.Span) bool {
 
 // place adds a step to its sequence. Of the steps with tokens only the first
 // and the last are remembered, since a step can send a second token.
-func (rd *reader) place(key engine.Key, s step, q *sequence) {
+func (rd *reader) place(key spanio.Key, s step, q *sequence) {
 	q.failed = q.failed || s.failed
 	if s.first == 0 {
 		*rd.placed.Edit(key) = s

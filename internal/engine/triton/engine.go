@@ -10,7 +10,7 @@ const Name = "triton"
 var Engine = engine.Engine{
 	Name:    Name,
 	Title:   "Triton",
-	Spans:   newReader,
+	Spans:   &spans,
 	Metrics: &metrics,
 	Setup:   &setup,
 }

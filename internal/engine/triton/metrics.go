@@ -2,7 +2,7 @@ package triton
 
 import (
 	"github.com/phasetree/phasetree/internal/engine"
-	"github.com/phasetree/phasetree/internal/metric"
+	"github.com/phasetree/phasetree/internal/model/metric"
 )
 
 const needsCustomMetrics = `the vLLM backend, with the parameter REPORT_CUSTOM_METRICS set to "true" in config.pbtxt`

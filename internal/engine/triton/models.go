@@ -1,6 +1,9 @@
 package triton
 
-import "slices"
+import (
+	"slices"
+	"sync"
+)
 
 const (
 	// proof is how many requests show that a model calls no other.
@@ -13,6 +16,8 @@ const (
 type models struct {
 	// llms are those that the user has named; empty to guess.
 	llms []string
+
+	mu sync.Mutex
 	// alone counts the requests that each model served by itself; -1 once it called another.
 	alone map[string]int
 }
@@ -27,11 +32,15 @@ func (m *models) mayBeLLM(s *step) bool {
 
 // isSurelyLLM reports whether no span to come could make another step the LLM.
 func (m *models) isSurelyLLM(s *step) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	return s.top && (len(m.llms) > 0 || m.alone[s.model] >= proof)
 }
 
 // learn takes the step that a request began with, once all its spans have had time to come.
 func (m *models) learn(s *step) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	switch n, known := m.alone[s.model]; {
 	case !known && len(m.alone) >= maxModels:
 	case !s.leaf:

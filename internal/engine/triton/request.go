@@ -6,8 +6,8 @@ import (
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
 
-	"github.com/phasetree/phasetree/internal/engine"
-	"github.com/phasetree/phasetree/internal/phase"
+	"github.com/phasetree/phasetree/internal/model/phase"
+	"github.com/phasetree/phasetree/internal/model/spanio"
 )
 
 // maxSteps bounds the walk of a pipeline, whose spans could form a cycle.
@@ -16,7 +16,7 @@ const maxSteps = 128
 // request is a root span that waits for its model spans.
 type request struct {
 	reader        *reader
-	key           engine.Key
+	key           spanio.Key
 	firstResponse pcommon.Timestamp
 	streamedUntil pcommon.Timestamp // 0 if the reply did not stream
 	decodeTiming  phase.Timing

@@ -7,8 +7,8 @@ import (
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
 	"github.com/phasetree/phasetree/internal/engine"
-	"github.com/phasetree/phasetree/internal/phase"
-	"github.com/phasetree/phasetree/internal/recall"
+	"github.com/phasetree/phasetree/internal/model/phase"
+	"github.com/phasetree/phasetree/internal/model/spanio"
 )
 
 const (
@@ -32,22 +32,27 @@ type call struct {
 	queued, released pcommon.Timestamp // released is 0 if the queue refused it
 }
 
+const scopeName = "triton-server"
+
+var spans = engine.Spans{Scope: scopeName, Classify: classify, NewReader: Options{}.NewReader}
+
 type reader struct {
-	nodes  *recall.Table[engine.Key, node]
+	nodes  *engine.Notes[node]
 	models models
 }
 
-func newReader(memory *engine.Memory, options engine.Options) engine.SpanReader {
+// NewReader makes a reader that heeds the options.
+func (o Options) NewReader(memory *engine.Memory, _ engine.Options) engine.SpanReader {
 	return &reader{
-		nodes:  recall.NewTable[engine.Key, node](memory.Working, Name),
-		models: models{llms: options.TritonModels, alone: map[string]int{}},
+		nodes:  engine.NewNotes[node](memory, Name),
+		models: models{llms: o.LLMModels, alone: map[string]int{}},
 	}
 }
 
-// Classify tests for a model first, since one may have any name. The events
+// classify tests for a model first, since one may have any name. The events
 // serve where a relay lost the scope.
-func (*reader) Classify(scope string, span ptrace.Span) engine.Class {
-	ours := scope == "triton-server"
+func classify(scope string, span ptrace.Span) engine.Class {
+	ours := scope == scopeName
 	if !ours && span.Events().Len() == 0 {
 		return engine.Foreign
 	}
@@ -73,15 +78,15 @@ func firstEvent(span ptrace.Span) string {
 
 func (rd *reader) Note(span ptrace.Span, _ engine.Class) bool {
 	if model, ok := span.Attributes().Get(keyModel); ok {
-		rd.noteCall(span, engine.Text(model))
+		rd.noteCall(span, spanio.Text(model))
 	} else if span.Name() == "compute" {
-		rd.nodes.Edit(engine.ParentKey(span)).compute = engine.IntervalOf(span)
+		rd.nodes.Edit(spanio.ParentKey(span)).compute = spanio.IntervalOf(span)
 	}
 	return false
 }
 
 func (rd *reader) noteCall(span ptrace.Span, model string) {
-	c := call{id: span.SpanID(), model: model, requestID: engine.TextOf(span.Attributes(), "triton.request_id")}
+	c := call{id: span.SpanID(), model: model, requestID: spanio.TextOf(span.Attributes(), "triton.request_id")}
 	for _, event := range span.Events().All() {
 		switch event.Name() {
 		case "QUEUE_START":
@@ -91,7 +96,7 @@ func (rd *reader) noteCall(span ptrace.Span, model string) {
 		}
 	}
 
-	key := engine.ParentKey(span)
+	key := spanio.ParentKey(span)
 	parent := rd.nodes.Edit(key)
 	switch i := slices.IndexFunc(parent.calls, func(other call) bool { return other.model == model }); {
 	case i < 0 && len(parent.calls) < maxCalls:
@@ -105,8 +110,8 @@ func (rd *reader) noteCall(span ptrace.Span, model string) {
 	rd.nodes.Delete(key.With(c.id))
 }
 
-func (rd *reader) Read(_ string, span ptrace.Span, _ *phase.Request) engine.Pending {
-	p := &request{reader: rd, key: engine.KeyOf(span)}
+func (rd *reader) Read(span ptrace.Span, _ *phase.Request) engine.Pending {
+	p := &request{reader: rd, key: spanio.KeyOf(span)}
 	var httpSends, grpcSends int
 	var lastResponse, lastGRPCSend pcommon.Timestamp
 	for _, event := range span.Events().All() {

@@ -10,7 +10,7 @@ const Name = "vllm"
 var Engine = engine.Engine{
 	Name:    Name,
 	Title:   "vLLM",
-	Spans:   newReader,
+	Spans:   &spans,
 	Metrics: &metrics,
 	Setup:   &setup,
 }

@@ -5,9 +5,9 @@ import (
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
 
+	"github.com/phasetree/phasetree/internal/base/lru"
 	"github.com/phasetree/phasetree/internal/engine"
-	"github.com/phasetree/phasetree/internal/phase"
-	"github.com/phasetree/phasetree/internal/recall"
+	"github.com/phasetree/phasetree/internal/model/phase"
 )
 
 const (
@@ -23,11 +23,11 @@ const (
 // fleet finds the legs of disaggregated requests.
 type fleet struct {
 	memory  *engine.Memory
-	budget  *recall.Budget
-	servers *recall.Table[string, server]
+	budget  *lru.Budget
+	servers *lru.Table[string, server]
 	// awaited holds prefill legs whose decode leg may take minutes to finish;
 	// seen holds all others. Both give the server that sent the leg.
-	awaited, seen *recall.Table[legKey, string]
+	awaited, seen *lru.Table[legKey, string]
 }
 
 // legKey is all that the two legs of a request have in common, and which leg it is.
@@ -56,13 +56,13 @@ type server struct {
 }
 
 func newFleet(memory *engine.Memory) *fleet {
-	budget := recall.NewBudget(maxServers, time.Hour, nil)
+	budget := lru.NewBudget(maxServers, time.Hour, nil)
 	return &fleet{
 		memory:  memory,
 		budget:  budget,
-		servers: recall.NewTable[string, server](budget, Name),
-		awaited: recall.NewTable[legKey, string](memory.Working, Name),
-		seen:    recall.NewTable[legKey, string](memory.Recent, Name),
+		servers: lru.NewTable[string, server](budget, Name),
+		awaited: lru.NewTable[legKey, string](memory.Working, Name),
+		seen:    lru.NewTable[legKey, string](memory.Recent, Name),
 	}
 }
 

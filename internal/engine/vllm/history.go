@@ -6,7 +6,7 @@ import (
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
 
-	"github.com/phasetree/phasetree/internal/phase"
+	"github.com/phasetree/phasetree/internal/model/phase"
 )
 
 const (

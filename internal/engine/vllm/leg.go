@@ -3,7 +3,7 @@ package vllm
 import (
 	"time"
 
-	"github.com/phasetree/phasetree/internal/phase"
+	"github.com/phasetree/phasetree/internal/model/phase"
 )
 
 // shortestTransfer parts the two kinds of request on a decode server. One that

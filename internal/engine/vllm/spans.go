@@ -4,9 +4,10 @@ import (
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
-	"github.com/phasetree/phasetree/internal/attr"
 	"github.com/phasetree/phasetree/internal/engine"
-	"github.com/phasetree/phasetree/internal/phase"
+	"github.com/phasetree/phasetree/internal/model/attr"
+	"github.com/phasetree/phasetree/internal/model/phase"
+	"github.com/phasetree/phasetree/internal/model/spanio"
 )
 
 const (
@@ -15,20 +16,19 @@ const (
 	keyInference = "gen_ai.latency.time_in_model_inference"
 )
 
+var spans = engine.Spans{Classify: classify, NewReader: newReader}
+
 type reader struct{ fleet *fleet }
 
 func newReader(memory *engine.Memory, _ engine.Options) engine.SpanReader {
 	return reader{newFleet(memory)}
 }
 
-// Classify goes by attributes: the scope changes between versions, and other
-// software uses the name. TensorRT-LLM uses the latency keys too, but has its
-// own scope and a numeric request id. Under another name, a span must have all
+// classify goes by attributes: the scope changes between versions, and other
+// software uses the name. vLLM's request id is never a number. Under another
+// name, a span must have all
 // three of the engine's durations.
-func (reader) Classify(scope string, span ptrace.Span) engine.Class {
-	if scope == "trt.llm" {
-		return engine.Foreign
-	}
+func classify(_ string, span ptrace.Span) engine.Class {
 	var timed bool
 	var durations int
 	for key, value := range span.Attributes().All() {
@@ -43,13 +43,13 @@ func (reader) Classify(scope string, span ptrace.Span) engine.Class {
 			}
 		}
 	}
-	if timed && span.Name() == "llm_request" || durations == 3 && scope != "sglang server" {
+	if timed && span.Name() == "llm_request" || durations == 3 {
 		return engine.Request
 	}
 	return engine.Foreign
 }
 
-func (rd reader) Read(server string, span ptrace.Span, r *phase.Request) engine.Pending {
+func (rd reader) Read(span ptrace.Span, r *phase.Request) engine.Pending {
 	var d durations
 	oneToken := false
 	for key, value := range span.Attributes().All() {
@@ -67,15 +67,15 @@ func (rd reader) Read(server string, span ptrace.Span, r *phase.Request) engine.
 		case keyInference:
 			d.inference = engine.Seconds(value)
 		case attr.PromptTokens:
-			r.InputTokens = engine.Count(value)
+			r.InputTokens = spanio.Count(value)
 		case attr.CompletionTokens:
-			r.OutputTokens = engine.Count(value)
+			r.OutputTokens = spanio.Count(value)
 		case attr.EngineRequestID:
-			r.ID = engine.Text(value)
+			r.ID = spanio.Text(value)
 		case attr.MaxTokens:
 			oneToken = value.Int() == 1
 		case attr.ResponseModel:
-			if model := engine.Text(value); model != "" {
+			if model := spanio.Text(value); model != "" {
 				r.Model = model
 			}
 		}
@@ -86,7 +86,7 @@ func (rd reader) Read(server string, span ptrace.Span, r *phase.Request) engine.
 		return nil
 	}
 	t := d.place(r.Interval)
-	if pending := rd.fleet.admit(server, span.SpanID(), oneToken, &t, r); pending != nil {
+	if pending := rd.fleet.admit(r.Server.String(), span.SpanID(), oneToken, &t, r); pending != nil {
 		return pending
 	}
 	t.addOrdinary(r, phase.Derived)

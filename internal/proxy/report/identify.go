@@ -10,9 +10,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/phasetree/phasetree/internal/engine"
-	"github.com/phasetree/phasetree/internal/engines"
+	"github.com/phasetree/phasetree/internal/engine/all"
+	"github.com/phasetree/phasetree/internal/engine/reply"
 	"github.com/phasetree/phasetree/internal/proxy"
-	"github.com/phasetree/phasetree/internal/reply"
 )
 
 const (
@@ -60,7 +60,7 @@ func (id *Identifier) Engine(ctx context.Context, call *proxy.Call) *engine.Engi
 	case !now.Before(id.until):
 		ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 		defer cancel()
-		if found, err := engines.DetectProxied(ctx, &id.client, id.upstream); err != nil {
+		if found, err := all.DetectProxied(ctx, &id.client, id.upstream); err != nil {
 			id.until = now.Add(probeRetry)
 		} else {
 			id.settle(cmp.Or(found, Other), now)

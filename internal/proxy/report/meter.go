@@ -8,11 +8,12 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"go.opentelemetry.io/collector/pdata/pmetric"
 
-	"github.com/phasetree/phasetree/internal/attr"
-	"github.com/phasetree/phasetree/internal/metric"
-	"github.com/phasetree/phasetree/internal/phase"
-	"github.com/phasetree/phasetree/internal/reply"
-	"github.com/phasetree/phasetree/internal/series"
+	"github.com/phasetree/phasetree/internal/engine/reply"
+	"github.com/phasetree/phasetree/internal/model/attr"
+	"github.com/phasetree/phasetree/internal/model/instance"
+	"github.com/phasetree/phasetree/internal/model/metric"
+	"github.com/phasetree/phasetree/internal/model/phase"
+	"github.com/phasetree/phasetree/internal/model/series"
 )
 
 const (
@@ -78,7 +79,7 @@ func (m *Meter) Observe(r *Record) {
 		return
 	}
 	m.engine = r.Engine
-	source := series.Source{Engine: r.Engine, Instance: m.instance}
+	source := series.Source{Engine: r.Engine, Server: instance.ID{Name: m.instance}}
 	if m.served.Contains(r.Model) {
 		source.Model = r.Model
 	}

@@ -7,8 +7,8 @@ import (
 	"go.opentelemetry.io/collector/pdata/pcommon"
 
 	"github.com/phasetree/phasetree/internal/engine"
+	"github.com/phasetree/phasetree/internal/engine/reply"
 	"github.com/phasetree/phasetree/internal/proxy"
-	"github.com/phasetree/phasetree/internal/reply"
 )
 
 // Record is a call with its phases and the ids of its span.

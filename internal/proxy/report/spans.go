@@ -5,9 +5,9 @@ import (
 	"go.opentelemetry.io/collector/pdata/ptrace"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/phasetree/phasetree/internal/attr"
-	"github.com/phasetree/phasetree/internal/phase"
-	"github.com/phasetree/phasetree/internal/spanwriter"
+	"github.com/phasetree/phasetree/internal/model/attr"
+	"github.com/phasetree/phasetree/internal/model/phase"
+	"github.com/phasetree/phasetree/internal/model/spanio"
 )
 
 // OTLP's flag bits for a span whose parent is known to be remote.
@@ -21,7 +21,7 @@ func Traces(instance string, records []*Record) ptrace.Traces {
 		if i == 0 || r.engine != records[i-1].engine {
 			resource := traces.ResourceSpans().AppendEmpty()
 			describe(resource.Resource(), r.Engine, instance)
-			spans = spanwriter.NewScope(resource)
+			spans = spanio.NewScope(resource)
 		}
 		r.write(spans)
 	}
@@ -83,5 +83,5 @@ func (r *Record) write(spans ptrace.SpanSlice) {
 		span.Status().SetCode(ptrace.StatusCodeError)
 		span.Status().SetMessage(r.Outcome.Cause)
 	}
-	spanwriter.Complete(spans, span, &r.Request)
+	spanio.Complete(spans, span, &r.Request)
 }

@@ -1,0 +1,131 @@
+// Package explain summarises recorded requests by phase.
+package explain
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/collector/pdata/ptrace"
+
+	"github.com/phasetree/phasetree/internal/engine/all"
+	"github.com/phasetree/phasetree/internal/model/phase"
+	"github.com/phasetree/phasetree/internal/model/spanio"
+	"github.com/phasetree/phasetree/internal/trace/assemble"
+)
+
+const (
+	// A file has no time of arrival, so the clock counts requests. One waits for
+	// its other spans until 10,000 more have come.
+	tick = 10 * time.Millisecond
+	wait = 10_000 * tick
+	// maxGroups keeps a new model name on every request from flooding the report.
+	maxGroups = 1000
+	// maxMatches is far more requests than share an id or a trace that a person would read.
+	maxMatches = 1000
+)
+
+// Options say what to look for.
+type Options struct {
+	// Slowest is how many of the slowest requests to keep.
+	Slowest int
+	// Request, if set, picks the requests with this request id, trace id or span id.
+	Request string
+	Engines all.Options
+}
+
+// Explainer gives spans their phases, as the processor does, and keeps the figures.
+type Explainer struct {
+	options    Options
+	assembler  *assemble.Assembler
+	gatherer   *spanio.Gatherer
+	groups     map[groupKey]*samples
+	slowest    []*spanio.Request
+	spans      int
+	now, swept time.Time
+}
+
+type groupKey struct{ engine, model, role string }
+
+type samples struct {
+	total, unexplained []time.Duration
+	phases             [phase.NumKinds][]time.Duration
+	estimated          [phase.NumKinds]int
+}
+
+// New makes an explainer.
+func New(options Options) *Explainer {
+	if options.Request != "" {
+		options.Slowest = maxMatches
+	}
+	e := &Explainer{options: options, groups: map[groupKey]*samples{}, now: time.Unix(0, 0), swept: time.Unix(0, 0)}
+	// One document may hold more requests than a collector ever sees at once.
+	limits := assemble.Limits{Working: 2_000_000, Recent: assemble.DefaultLimits.Recent, Waiting: math.MaxInt, Outbox: math.MaxInt}
+	e.assembler = assemble.New(assemble.Settings{Wait: wait, KeepContent: true, Engines: options.Engines}, limits, e.now)
+	e.gatherer = spanio.NewGatherer(math.MaxInt, e.record)
+	return e
+}
+
+// Add takes in a batch of spans, which it changes.
+func (e *Explainer) Add(td ptrace.Traces) {
+	e.spans += td.SpanCount()
+	batch := e.assembler.NewBatch()
+	batch.Add(td)
+	batch.Done(true)
+	// A large document counts for less, since its requests may wait for the next.
+	e.now = e.now.Add(min(time.Duration(e.gatherer.Add(td, e.now))*tick, wait/4))
+	if e.now.Sub(e.swept) >= wait/10 {
+		e.swept = e.now
+		e.assembler.Advance(e.now)
+		e.gatherLate()
+		e.gatherer.ReleaseUntil(e.now.Add(-2 * wait))
+	}
+}
+
+func (e *Explainer) gatherLate() {
+	_ = e.assembler.Deliver(func(td ptrace.Traces) error { // The only errors are this function's.
+		e.gatherer.Add(td, e.now)
+		return nil
+	})
+}
+
+func (e *Explainer) record(r *spanio.Request) {
+	if id := e.options.Request; id != "" && id != r.ID && !strings.EqualFold(id, r.Key.Trace.String()) && !strings.EqualFold(id, r.Key.Span.String()) {
+		return
+	}
+	key := groupKey{r.Engine, r.Model, string(r.Role)}
+	if r.Probe {
+		key.role = "health check"
+	}
+	if e.groups[key] == nil && len(e.groups) >= maxGroups {
+		key = groupKey{engine: "(others)"}
+	}
+	s := e.groups[key]
+	if s == nil {
+		s = new(samples)
+		e.groups[key] = s
+	}
+	s.total = append(s.total, r.Duration())
+	if len(r.Phases) > 0 {
+		s.unexplained = append(s.unexplained, r.Unexplained())
+	}
+	for kind, total := range phase.Totals(r.Phases) {
+		if total.Present {
+			s.phases[kind] = append(s.phases[kind], total.Duration)
+			if total.Timing == phase.Estimated {
+				s.estimated[kind]++
+			}
+		}
+	}
+
+	if e.slowest = append(e.slowest, r); len(e.slowest) > 2*e.options.Slowest+64 {
+		e.trim()
+	}
+}
+
+func (e *Explainer) trim() {
+	slices.SortStableFunc(e.slowest, func(a, b *spanio.Request) int { return cmp.Compare(b.Duration(), a.Duration()) })
+	e.slowest = slices.Delete(e.slowest, min(len(e.slowest), e.options.Slowest), len(e.slowest))
+}

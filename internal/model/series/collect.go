@@ -1,0 +1,100 @@
+package series
+
+import (
+	"time"
+
+	"go.opentelemetry.io/collector/pdata/pcommon"
+	"go.opentelemetry.io/collector/pdata/pmetric"
+
+	"github.com/phasetree/phasetree/internal/model/attr"
+)
+
+// Collect appends every series to dst. Those of a source that has expired are
+// marked as ended, so that Prometheus drops them at once, and then forgotten.
+func (s *Set) Collect(now time.Time, dst pmetric.MetricSlice) {
+	w := writer{dst: dst, now: pcommon.NewTimestampFromTime(now), metrics: map[*Metric]pmetric.Metric{}}
+	collect := func(g *Group) (expired bool) {
+		expired = now.Sub(g.active) > s.expiry
+		for _, series := range g.series {
+			w.write(g, series, expired)
+		}
+		if expired {
+			s.size -= len(g.series)
+			g.series = nil
+		}
+		return expired
+	}
+	for source, g := range s.groups {
+		if collect(g) {
+			delete(s.groups, source)
+		}
+	}
+	collect(&s.overflow)
+}
+
+type writer struct {
+	dst     pmetric.MetricSlice
+	now     pcommon.Timestamp
+	metrics map[*Metric]pmetric.Metric
+}
+
+type point interface {
+	Attributes() pcommon.Map
+	SetStartTimestamp(pcommon.Timestamp)
+	SetTimestamp(pcommon.Timestamp)
+	SetFlags(pmetric.DataPointFlags)
+}
+
+func (w *writer) write(g *Group, s *Series, ended bool) {
+	var p point
+	if metric := w.metric(s.metric); s.metric.Bounds == nil {
+		number := metric.Sum().DataPoints().AppendEmpty()
+		number.SetIntValue(int64(s.count))
+		p = number
+	} else {
+		p = histogram(metric.Histogram().DataPoints().AppendEmpty(), s)
+	}
+	p.SetStartTimestamp(s.start)
+	p.SetTimestamp(w.now)
+	p.SetFlags(pmetric.DefaultDataPointFlags.WithNoRecordedValue(ended))
+
+	labels := [...]Label{
+		{attr.Engine, g.source.Engine}, {attr.Instance, g.source.Server.Name}, {attr.Namespace, g.source.Server.Namespace},
+		{attr.Model, g.source.Model}, {attr.Role, g.source.Role}, s.labels[0], s.labels[1], s.labels[2],
+	}
+	p.Attributes().EnsureCapacity(len(labels))
+	for _, label := range labels {
+		if label.Value != "" {
+			p.Attributes().PutStr(label.Key, label.Value)
+		}
+	}
+	if g.overflow {
+		p.Attributes().PutBool("otel.metric.overflow", true)
+	}
+}
+
+func histogram(p pmetric.HistogramDataPoint, s *Series) pmetric.HistogramDataPoint {
+	p.SetCount(s.count)
+	p.SetSum(s.sum)
+	p.ExplicitBounds().FromRaw(s.metric.Bounds)
+	p.BucketCounts().FromRaw(s.buckets)
+	for _, e := range s.exemplars {
+		if !e.TraceID.IsEmpty() {
+			out := p.Exemplars().AppendEmpty()
+			out.SetTraceID(e.TraceID)
+			out.SetSpanID(e.SpanID)
+			out.SetTimestamp(e.Time)
+			out.SetDoubleValue(e.value)
+		}
+	}
+	return p
+}
+
+func (w *writer) metric(m *Metric) pmetric.Metric {
+	metric, ok := w.metrics[m]
+	if !ok {
+		metric = m.Append(w.dst)
+		w.metrics[m] = metric
+	}
+	return metric
+}

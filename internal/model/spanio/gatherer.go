@@ -1,0 +1,161 @@
+package spanio
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"go.opentelemetry.io/collector/pdata/ptrace"
+
+	"github.com/phasetree/phasetree/internal/model/attr"
+	"github.com/phasetree/phasetree/internal/model/instance"
+	"github.com/phasetree/phasetree/internal/model/phase"
+)
+
+// maxPhases is more than any engine gives one request.
+const maxPhases = 512
+
+// Request is a request span with its phases, which are sorted by their start.
+type Request struct {
+	phase.Request
+	Key  Key
+	Name string
+	// Error is the request span's error.type, or "error" if it failed without one.
+	Error string
+
+	hasSpan bool
+	since   time.Time
+}
+
+// Unexplained is the time that lies in no phase.
+func (r *Request) Unexplained() time.Duration { return max(0, r.Duration()-phase.Covered(r.Phases)) }
+
+// Gatherer joins request spans with their phases, which may come in a later
+// batch. It is not safe for concurrent use.
+type Gatherer struct {
+	limit int
+	emit  func(*Request)
+	open  *simplelru.LRU[Key, *Request]
+	fresh []*Request
+}
+
+// NewGatherer makes a gatherer that holds up to limit requests, and passes each
+// to emit when it is released or pushed out.
+func NewGatherer(limit int, emit func(*Request)) *Gatherer {
+	open, _ := simplelru.NewLRU[Key, *Request](math.MaxInt, nil) // It fails only for a size under 1.
+	return &Gatherer{limit: limit, emit: emit, open: open}
+}
+
+// Add takes in the request and phase spans of a batch, and says how many
+// requests were new.
+func (g *Gatherer) Add(td ptrace.Traces, now time.Time) (added int) {
+	before := g.open.Len()
+	clear(g.fresh)
+	g.fresh = g.fresh[:0]
+	for _, resource := range td.ResourceSpans().All() {
+		server := instance.Of(resource.Resource().Attributes())
+		for _, scope := range resource.ScopeSpans().All() {
+			for _, span := range scope.Spans().All() {
+				if marks, ok := MarksOf(span); ok {
+					g.add(span, marks, server, now)
+				}
+			}
+		}
+	}
+	added = g.open.Len() - before
+	// Only between batches, so that a large one does not part a request from its phases.
+	for g.open.Len() > g.limit {
+		_, r, _ := g.open.GetOldest()
+		g.release(r)
+	}
+	return added
+}
+
+func (g *Gatherer) add(span ptrace.Span, marks Marks, server instance.ID, now time.Time) {
+	key := KeyOf(span)
+	if marks.IsPhase {
+		key = ParentKey(span)
+	}
+	r, ok := g.open.Peek(key)
+	if !ok {
+		r = &Request{Key: key, since: now}
+		r.Server = server
+		g.open.Add(key, r)
+	}
+	if n := len(g.fresh); n == 0 || g.fresh[n-1] != r {
+		g.fresh = append(g.fresh, r)
+	}
+	// Late phases may know more than their request span did when it left.
+	r.Engine, r.Model, r.Role = marks.Engine, cmp.Or(marks.Model, r.Model), cmp.Or(phase.Role(marks.Role), r.Role)
+	r.Probe = marks.Probe
+
+	if !marks.IsPhase {
+		r.describe(span)
+		return
+	}
+	p := phase.Phase{Interval: IntervalOf(span), Kind: marks.Kind, Timing: marks.Timing}
+	if Failed(span) {
+		if p.Ending = phase.Failed; TextOf(span.Attributes(), attr.ErrorType) == phase.Aborted.String() {
+			p.Ending = phase.Aborted
+		}
+	}
+	if len(r.Phases) < maxPhases && !slices.Contains(r.Phases, p) {
+		r.Phases = append(slices.Grow(r.Phases, 3), p)
+		for _, event := range span.Events().All() {
+			if len(r.Retractions) < maxPhases {
+				r.Retractions = append(r.Retractions, event.Timestamp())
+			}
+		}
+	}
+}
+
+func (r *Request) describe(span ptrace.Span) {
+	r.hasSpan, r.Name, r.Interval = true, Short(span.Name()), IntervalOf(span)
+	for key, value := range span.Attributes().All() {
+		switch key {
+		case attr.RequestID:
+			r.ID = Text(value)
+		case attr.Note:
+			r.Note = Text(value)
+		case attr.ErrorType:
+			r.Error = Text(value)
+		case attr.InputTokens:
+			r.InputTokens = Count(value)
+		case attr.OutputTokens:
+			r.OutputTokens = Count(value)
+		}
+	}
+	if r.Error == "" && Failed(span) {
+		r.Error = "error"
+	}
+}
+
+// ReleaseWhole emits the requests of the last batch that have their phases, or
+// a note that says why they have none.
+func (g *Gatherer) ReleaseWhole() {
+	for _, r := range g.fresh {
+		if r.hasSpan && (len(r.Phases) > 0 || r.Note != "") {
+			g.release(r)
+		}
+	}
+}
+
+// ReleaseUntil emits the requests that were first seen no later than t.
+func (g *Gatherer) ReleaseUntil(t time.Time) {
+	for {
+		_, r, ok := g.open.GetOldest()
+		if !ok || r.since.After(t) {
+			return
+		}
+		g.release(r)
+	}
+}
+
+func (g *Gatherer) release(r *Request) {
+	if g.open.Remove(r.Key) && r.hasSpan {
+		phase.SortByStart(r.Phases)
+		g.emit(r)
+	}
+}

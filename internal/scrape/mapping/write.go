@@ -1,0 +1,172 @@
+package mapping
+
+import (
+	"slices"
+
+	"go.opentelemetry.io/collector/pdata/pcommon"
+	"go.opentelemetry.io/collector/pdata/pmetric"
+
+	"github.com/phasetree/phasetree/internal/model/metric"
+	"github.com/phasetree/phasetree/internal/scrape/page"
+)
+
+// Totals remembers one target's counters and histograms. Its zero value is ready.
+type Totals struct {
+	plan   *Plan
+	totals []*total // one for each output
+	before pcommon.Timestamp
+	sum    []float64
+}
+
+// Append adds our metrics for a page, which must have the layout of the plan.
+func (ts *Totals) Append(to pmetric.MetricSlice, plan *Plan, p *page.Page, now pcommon.Timestamp) {
+	if plan != ts.plan {
+		ts.follow(plan)
+	}
+	w := writer{to: to, now: now}
+	for _, t := range ts.totals {
+		if t.rule.Metric.Kind == metric.Gauge {
+			ts.sum = t.level(ts.sum[:0], p)
+		} else {
+			ts.sum = t.update(ts.sum[:0], p, ts.before, now)
+		}
+		w.write(t.output, t.start, ts.sum)
+	}
+	ts.before = now
+}
+
+// follow forgets the series that the plan lacks, so that memory follows the page.
+func (ts *Totals) follow(plan *Plan) {
+	old := make(map[string]*total, len(ts.totals))
+	for _, t := range ts.totals {
+		old[t.key] = t
+	}
+	// A series that has only changed its labels is not new to the server.
+	if ts.plan != nil && len(ts.totals) > 0 && !slices.Equal(ts.plan.up, plan.up) {
+		ts.before = 0
+	}
+	ts.plan, ts.totals = plan, make([]*total, len(plan.outputs))
+	for i, o := range plan.outputs {
+		t := old[o.key]
+		if t == nil {
+			t = new(total)
+		}
+		t.follow(o)
+		ts.totals[i] = t
+	}
+}
+
+// level appends a gauge's value to sum; nothing if no part has one.
+func (o *output) level(sum []float64, p *page.Page) []float64 {
+	value, n := 0.0, 0.0
+	for _, part := range o.parts {
+		if v := p.Values[part.slots[0]]; page.IsCount(v) {
+			value, n = value+v, n+1
+		}
+	}
+	if n == 0 {
+		return sum
+	}
+	if o.rule.Metric == metric.KVCacheUtilization {
+		value /= n
+	}
+	return append(sum, value)
+}
+
+// Sum adds up a counter or gauge over all models and outcomes, as the page has it.
+func (p *Plan) Sum(def *metric.Def, from *page.Page) float64 {
+	sum := 0.0
+	for _, o := range p.outputs {
+		if o.rule.Metric == def {
+			for _, v := range o.level(nil, from) {
+				sum += v
+			}
+		}
+	}
+	return sum
+}
+
+// AppendUp adds the target's up.
+func (p *Plan) AppendUp(to pmetric.MetricSlice, up bool, now pcommon.Timestamp) {
+	value := []float64{0}
+	if up {
+		value[0] = 1
+	}
+	(&writer{to: to, now: now}).number(metric.Up, p.up, 0, value)
+}
+
+// AppendStaleUp ends the target's up, unless next, which may be nil, carries it on.
+func (p *Plan) AppendStaleUp(to pmetric.MetricSlice, next *Plan, now pcommon.Timestamp) {
+	if next == nil || !slices.Equal(p.up, next.up) {
+		(&writer{to: to, now: now}).number(metric.Up, p.up, 0, nil)
+	}
+}
+
+// AppendStale ends the series that next lacks. With no next, it ends them all.
+func (p *Plan) AppendStale(to pmetric.MetricSlice, next *Plan, now pcommon.Timestamp) {
+	stay := map[string]bool{}
+	if next != nil {
+		for _, o := range next.outputs {
+			stay[o.key] = true
+		}
+	}
+	w := writer{to: to, now: now}
+	for _, o := range p.outputs {
+		if !stay[o.key] {
+			w.write(o, 0, nil)
+		}
+	}
+}
+
+// writer gathers neighbouring points of one definition into one metric. A
+// point without values is stale.
+type writer struct {
+	to     pmetric.MetricSlice
+	now    pcommon.Timestamp
+	def    *metric.Def
+	metric pmetric.Metric
+}
+
+func (w *writer) open(def *metric.Def) pmetric.Metric {
+	if w.def != def {
+		w.def, w.metric = def, def.Append(w.to)
+	}
+	return w.metric
+}
+
+func (w *writer) write(o *output, start pcommon.Timestamp, values []float64) {
+	if o.rule.Metric.Kind != metric.Histogram {
+		w.number(o.rule.Metric, o.labels, start, values)
+		return
+	}
+	point := w.open(o.rule.Metric).Histogram().DataPoints().AppendEmpty()
+	o.labels.Put(point.Attributes())
+	point.SetStartTimestamp(start)
+	point.SetTimestamp(w.now)
+	point.ExplicitBounds().FromRaw(o.bounds)
+	if len(values) == 0 {
+		page.SetStale(point)
+		return
+	}
+	page.SetBuckets(point, func(i int) float64 { return values[i] }, values[len(o.bounds)])
+	if o.hasSum {
+		point.SetSum(o.inOurUnit(values[len(o.bounds)+1]))
+	}
+}
+
+func (w *writer) number(def *metric.Def, labels page.Labels, start pcommon.Timestamp, values []float64) {
+	var point pmetric.NumberDataPoint
+	if def.Kind == metric.Gauge {
+		point = w.open(def).Gauge().DataPoints().AppendEmpty()
+	} else {
+		point = w.open(def).Sum().DataPoints().AppendEmpty()
+	}
+	labels.Put(point.Attributes())
+	point.SetStartTimestamp(start)
+	point.SetTimestamp(w.now)
+	if len(values) == 0 {
+		point.SetFlags(page.Stale)
+		return
+	}
+	point.SetDoubleValue(values[0])
+}

@@ -1,0 +1,152 @@
+// Package waterfall draws a request and its phases as text.
+package waterfall
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/phasetree/phasetree/internal/model/phase"
+	"github.com/phasetree/phasetree/internal/model/spanio"
+	"github.com/phasetree/phasetree/internal/view/terminal"
+)
+
+// width is the cells in a whole request's bar. With the columns around it a row fits in 80.
+const width = 36
+
+// SGR parameters. Meaning never rests on colour alone.
+const (
+	bold = "1"
+	dim  = "2"
+	red  = "31"
+)
+
+var colors = [phase.NumKinds]string{
+	phase.Load: "34", phase.Queue: "33", phase.Prefill: "36", phase.KVTransfer: "35", phase.Decode: "32", phase.Inference: "32",
+	phase.DecodeQueue: "33", phase.QueueOrTransfer: "93", phase.KVWait: "95",
+}
+
+// Style says how to draw.
+type Style struct{ Color bool }
+
+// Draw returns the lines of one request, ending in a blank one.
+func (s Style) Draw(r *spanio.Request) string {
+	var b strings.Builder
+	b.WriteString(s.paint(bold, title(r)))
+	if r.Error != "" {
+		b.WriteString("  " + s.paint(red, terminal.Text(r.Error)))
+	}
+	fmt.Fprintf(&b, "\n%s\n", s.paint(dim, details(r)))
+
+	for _, p := range r.Phases {
+		mark, remark := "", ""
+		if p.Timing == phase.Estimated {
+			mark, remark = "~", "  estimated"
+		}
+		if p.Ending != phase.Completed {
+			remark += "  " + s.paint(red, p.Ending.String())
+		}
+		if n := len(r.Retractions); n > 0 && p.Kind == phase.Decode {
+			remark += fmt.Sprintf("  retracted ×%d", n)
+		}
+		row(&b, "├ "+p.Kind.String(), s.bar(r, p), mark+Duration(p.Duration()), share(r, p.Duration())+remark)
+	}
+	if len(r.Phases) == 0 {
+		why := "the engine's spans give none"
+		if r.Note != "" {
+			why = terminal.Text(r.Note)
+		}
+		fmt.Fprintf(&b, "└ no phases: %s\n\n", why)
+		return b.String()
+	}
+	row(&b, "└ unexplained", strings.Repeat(" ", width), Duration(r.Unexplained()), share(r, r.Unexplained()))
+	if r.Note != "" {
+		fmt.Fprintf(&b, "  %s\n", s.paint(dim, terminal.Text(r.Note)))
+	}
+	return b.String() + "\n"
+}
+
+func row(b *strings.Builder, label, bar, duration, rest string) {
+	fmt.Fprintf(b, "%-13s %s %9s %s\n", label, bar, duration, rest)
+}
+
+func title(r *spanio.Request) string {
+	return Join(strings.TrimSpace(r.Name), r.Engine, r.Model, r.Server.String(), string(r.Role), Duration(r.Duration()))
+}
+
+func details(r *spanio.Request) string {
+	var tokens []string
+	if r.InputTokens.Known {
+		tokens = append(tokens, fmt.Sprint(r.InputTokens.Value, " in"))
+	}
+	if r.OutputTokens.Known {
+		tokens = append(tokens, fmt.Sprint(r.OutputTokens.Value, " out"))
+	}
+	counts := strings.Join(tokens, ", ")
+	if counts != "" {
+		counts = "tokens " + counts
+	}
+	lines := "│ " + Join("trace "+r.Key.Trace.String(), counts)
+	if r.ID != "" {
+		lines += "\n│ " + Join("request "+r.ID)
+	}
+	return lines
+}
+
+// Join makes a line of those names that are set, safe to print.
+func Join(parts ...string) string {
+	var safe []string
+	for _, part := range parts {
+		if part != "" {
+			safe = append(safe, terminal.Text(part))
+		}
+	}
+	return strings.Join(safe, "  ")
+}
+
+func (s Style) bar(r *spanio.Request, p phase.Phase) string {
+	cell := func(d time.Duration) int { return min(max(int(fraction(r, d)*width+0.5), 0), width) }
+	from := min(cell(phase.Between(r.Start, p.Start)), width-1)
+	cells := cell(phase.Between(r.Start, p.End)) - from
+	fill := "█"
+	if p.Timing == phase.Estimated {
+		fill = "░"
+	}
+	if cells < 1 {
+		cells, fill = 1, "▏" // A whole cell would overstate it.
+	}
+	return strings.Repeat(" ", from) + s.paint(colors[p.Kind], strings.Repeat(fill, cells)) + strings.Repeat(" ", width-from-cells)
+}
+
+func fraction(r *spanio.Request, d time.Duration) float64 {
+	return min(float64(d)/float64(max(r.Duration(), 1)), 1)
+}
+
+func share(r *spanio.Request, d time.Duration) string {
+	return fmt.Sprintf("%3.0f%%", 100*fraction(r, d))
+}
+
+func (s Style) paint(sgr, text string) string {
+	if !s.Color {
+		return text
+	}
+	return "\x1b[" + sgr + "m" + text + "\x1b[0m"
+}
+
+// Duration writes a duration to about three digits.
+func Duration(d time.Duration) string {
+	switch ms := float64(d) / float64(time.Millisecond); {
+	case ms >= 99_950:
+		return fmt.Sprintf("%.0f s", d.Seconds())
+	case ms >= 9_995:
+		return fmt.Sprintf("%.1f s", d.Seconds())
+	case ms >= 999.5:
+		return fmt.Sprintf("%.2f s", d.Seconds())
+	case ms >= 99.95:
+		return fmt.Sprintf("%.0f ms", ms)
+	case ms >= 9.995:
+		return fmt.Sprintf("%.1f ms", ms)
+	default:
+		return fmt.Sprintf("%.2f ms", ms)
+	}
+}

@@ -1,0 +1,63 @@
+package waterfall
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"go.opentelemetry.io/collector/pdata/pcommon"
+
+	"github.com/phasetree/phasetree/internal/model/phase"
+	"github.com/phasetree/phasetree/internal/model/spanio"
+)
+
+func ms(n int) pcommon.Timestamp { return pcommon.Timestamp(time.Duration(1000+n) * time.Millisecond) }
+
+func sample() *spanio.Request {
+	r := &spanio.Request{Name: "llm_request"}
+	r.Key.Trace = pcommon.TraceID{0xab}
+	r.Request = phase.Request{Interval: phase.Interval{Start: ms(0), End: ms(3600)}, Engine: "vllm", Model: "llama", ID: "cmpl-1", InputTokens: phase.CountOf(7)}
+	r.Add(phase.KVTransfer, phase.Estimated, ms(360), ms(1260))
+	r.Add(phase.Queue, phase.Measured, ms(1260), ms(1262))
+	r.Add(phase.Decode, phase.Derived, ms(1262), ms(3600))
+	r.EndIn(phase.Decode, phase.Aborted)
+	r.Server.Name = "pod-1"
+	return r
+}
+
+func TestDraw(t *testing.T) {
+	assert.Equal(t, `llm_request  vllm  llama  pod-1  3.60 s
+│ trace ab000000000000000000000000000000  tokens 7 in
+│ request cmpl-1
+├ kv_transfer     ░░░░░░░░░                          ~900 ms  25%  estimated
+├ queue                    ▏                         2.00 ms   0%
+├ decode                   ███████████████████████    2.34 s  65%  aborted
+└ unexplained                                         360 ms  10%
+
+`, Style{}.Draw(sample()))
+	assert.Contains(t, Style{Color: true}.Draw(sample()), "\x1b[35m░")
+}
+
+func TestSaysWhyThereAreNoPhases(t *testing.T) {
+	r := sample()
+	r.Phases, r.Note = nil, "the reply was not streamed"
+	assert.Contains(t, Style{}.Draw(r), "└ no phases: the reply was not streamed\n")
+}
+
+func TestNamesFromOutsideStayText(t *testing.T) {
+	const evil = "\x1b]0;owned\a\r\n\u009b2J\u202e"
+	r := sample()
+	r.Name, r.Model, r.ID, r.Server.Name, r.Note, r.Error = "x"+evil, evil, evil, evil, evil, evil
+	drawn := Style{}.Draw(r)
+	assert.False(t, strings.ContainsAny(drawn, "\x1b\a\r\u009b\u202e"))
+	assert.Equal(t, strings.Count(Style{}.Draw(sample()), "\n")+1, strings.Count(drawn, "\n"))
+}
+
+func TestPhasesOutsideTheirRequestKeepTheColumns(t *testing.T) {
+	r := sample()
+	r.Interval = phase.Interval{Start: ms(1261), End: ms(1261)}
+	for _, p := range r.Phases {
+		assert.Len(t, []rune(Style{}.bar(r, p)), width)
+	}
+}
