@@ -73,6 +73,8 @@ type Rule struct {
 	From []Source
 	// PerUnit is how many of the series' units make one of ours; 0 means 1.
 	PerUnit float64
+	// PerScheduler says that the page has one of these series for each scheduler.
+	PerScheduler bool
 	// NotOn is a role in which the series mean something else.
 	NotOn phase.Role
 	// Needs says what it takes for the series to be on the page.

@@ -133,7 +133,7 @@ func (r *Reader) replan() {
 }
 
 func (r *Reader) askForModel(ctx context.Context, query *engine.ModelQuery) {
-	work := r.Plan.Sum(metric.TokensOutput, &r.Page)
+	work, _ := r.Plan.Value(metric.TokensOutput, &r.Page)
 	restarted := work < r.work
 	if r.work = work; !restarted && time.Since(r.askedAt) < askEvery {
 		return

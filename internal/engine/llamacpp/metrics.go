@@ -10,7 +10,7 @@ var metrics = engine.Metrics{
 	Dialects: []engine.Dialect{{
 		Prefixes: []string{"llamacpp_"},
 		Rules: []engine.Rule{
-			{Metric: metric.RequestsRunning, From: engine.From("requests_processing")},
+			{Metric: metric.RequestsRunning, From: engine.From("requests_processing"), PerScheduler: true},
 			{Metric: metric.RequestsWaiting, From: engine.From("requests_deferred")},
 			{Metric: metric.KVCacheUtilization, From: engine.From("kv_cache_usage_ratio"), Needs: "an old build; newer ones dropped it"},
 			{

@@ -18,7 +18,7 @@ var metrics = engine.Metrics{
 			{Metric: metric.EnginePhaseDuration, Phase: phase.Queue.String(), From: engine.From("request_queue_time_seconds"), Note: afterHandle},
 			engine.PhaseRule(phase.Prefill, "request_prefill_time_seconds"),
 			engine.PhaseRule(phase.Decode, "request_decode_time_seconds"),
-			{Metric: metric.RequestsRunning, From: engine.From("num_requests_running")},
+			{Metric: metric.RequestsRunning, From: engine.From("num_requests_running"), PerScheduler: true},
 			// Under overload, most requests wait for a handle, outside the engine.
 			{Metric: metric.RequestsWaiting, From: engine.From("num_requests_waiting", "num_api_requests_waiting")},
 			{

@@ -26,7 +26,7 @@ var metrics = engine.Metrics{
 				PerUnit: 1000, Needs: "a prefill server",
 			},
 			{Metric: metric.EnginePhaseDuration, Phase: phase.KVTransfer.String(), From: stageLatency("prefill_transfer_kv_cache")},
-			{Metric: metric.RequestsRunning, From: allPriorities("num_running_reqs")},
+			{Metric: metric.RequestsRunning, From: allPriorities("num_running_reqs"), PerScheduler: true},
 			{Metric: metric.RequestsWaiting, From: allPriorities("num_queue_reqs")},
 			{Metric: metric.RequestsAwaitingKV, From: allPriorities("num_prefill_inflight_queue_reqs", "num_decode_transfer_queue_reqs")},
 			// num_aborted_requests_total overlaps this, so it can be neither added nor taken away.

@@ -32,7 +32,7 @@ var metrics = engine.Metrics{
 					NotOn: phase.RoleDecode, Note: "Left out when the role is decode, where it times no prefill",
 				},
 				engine.PhaseRule(phase.Decode, "request_decode_time_seconds"),
-				{Metric: metric.RequestsRunning, From: engine.From("num_requests_running"), Needs: needsIterStats},
+				{Metric: metric.RequestsRunning, From: engine.From("num_requests_running"), PerScheduler: true, Needs: needsIterStats},
 				{Metric: metric.RequestsWaiting, From: engine.From("num_requests_waiting"), Needs: needsIterStats},
 				{Metric: metric.RequestsFinished, From: []engine.Source{
 					{Name: finished, Label: finishReason, Value: "cancelled", Outcome: metric.OutcomeAborted},

@@ -18,7 +18,7 @@ var metrics = engine.Metrics{
 			{Metric: metric.RequestDuration, From: engine.From("request_duration"), Note: "Successes only"},
 			engine.PhaseRule(phase.Queue, "request_queue_duration"),
 			engine.PhaseRule(phase.Inference, "request_inference_duration"),
-			{Metric: metric.RequestsRunning, From: engine.From("batch_current_size")},
+			{Metric: metric.RequestsRunning, From: engine.From("batch_current_size"), PerScheduler: true},
 			{Metric: metric.RequestsWaiting, From: engine.From("queue_size")},
 			{Metric: metric.RequestsFinished, From: []engine.Source{
 				{Name: "request_success", Outcome: metric.OutcomeSuccess},

@@ -28,11 +28,11 @@ var metrics = engine.Metrics{
 			},
 			engine.PhaseRule(phase.Prefill, "request_prefill_time_seconds"),
 			{
-				Metric: metric.EnginePhaseDuration, Phase: phase.KVTransfer.String(), From: engine.From("nixl_xfer_time_seconds"),
-				Needs: "the NIXL connector, in a release after 0.10.2", Note: "One observation per transfer, not per request",
+				Metric: metric.EnginePhaseDuration, Phase: phase.KVTransfer.String(), From: engine.From("nixl_xfer_time_seconds", "mooncake_xfer_time_seconds"),
+				Needs: "the NIXL or Mooncake connector, in a release after 0.10.2", Note: "One observation per transfer, not per request",
 			},
 			engine.PhaseRule(phase.Decode, "request_decode_time_seconds"),
-			{Metric: metric.RequestsRunning, From: engine.From("num_requests_running")},
+			{Metric: metric.RequestsRunning, From: engine.From("num_requests_running"), PerScheduler: true},
 			{Metric: metric.RequestsWaiting, From: engine.From("num_requests_waiting"), Note: "Includes requests that await a KV cache"},
 			{Metric: metric.RequestsAwaitingKV, From: engine.From("num_requests_kv_fetch_by_stage"), Needs: "release 0.32 or later"},
 			{
@@ -51,6 +51,7 @@ var metrics = engine.Metrics{
 			// prefix_cache_hits_total is no stand-in: it counts a blocked request
 			// at every try, and so can exceed the prompt tokens.
 			{Metric: metric.TokensCached, From: engine.From("prompt_tokens_cached_total"), Needs: "a release after 0.10.2"},
+			{Metric: metric.TokensTransferred, From: engine.Where("prompt_tokens_by_source_total", "source", "external_kv_transfer"), Needs: "a release after 0.10.2"},
 			{Metric: metric.Preemptions, From: engine.From("num_preemptions_total")},
 		},
 	}},

@@ -57,6 +57,7 @@ var (
 	TokensInput         = &Def{"phasetree.tokens.input", Counter, "{token}", "Prompt tokens."}
 	TokensOutput        = &Def{"phasetree.tokens.output", Counter, "{token}", "Generated tokens."}
 	TokensCached        = &Def{"phasetree.tokens.cached", Counter, "{token}", "Prompt tokens that were found in a cache."}
+	TokensTransferred   = &Def{"phasetree.tokens.transferred", Counter, "{token}", "Prompt tokens whose KV cache came from a prefill server."}
 	Preemptions         = &Def{"phasetree.preemptions", Counter, "{preemption}", "Times that a running request was set aside to free KV cache."}
 )
 
@@ -73,7 +74,7 @@ var (
 var Scraped = []*Def{
 	RequestDuration, TimeToFirstToken, TimePerOutputToken, InterTokenLatency, EnginePhaseDuration,
 	RequestsRunning, RequestsWaiting, RequestsAwaitingKV, RequestsFinished, KVCacheUtilization,
-	TokensInput, TokensOutput, TokensCached, Preemptions,
+	TokensInput, TokensOutput, TokensCached, TokensTransferred, Preemptions,
 }
 
 // The values of phasetree.outcome. Not every engine tells a request that

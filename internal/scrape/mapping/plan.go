@@ -31,6 +31,8 @@ type Plan struct {
 	// Model is empty unless the server has just one.
 	Model string
 	Role  phase.Role
+	// Schedulers is how many the page shows, each with a queue of its own; 0 if it does not tell.
+	Schedulers int
 
 	instance string
 	up       page.Labels
@@ -85,6 +87,9 @@ func NewPlan(layout *page.Layout, t *target.Target) *Plan {
 				}
 				chosen[c] = rule
 				p.outputs = append(p.outputs, o)
+				if rule.PerScheduler {
+					p.Schedulers += len(o.parts)
+				}
 				for _, part := range o.parts {
 					if role, ok := phase.ParseRole(part.series.Labels.Get(d.RoleLabel)); ok {
 						roles[role] = true

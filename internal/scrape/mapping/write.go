@@ -25,10 +25,11 @@ func (ts *Totals) Append(to pmetric.MetricSlice, plan *Plan, p *page.Page, now p
 	}
 	w := writer{to: to, now: now}
 	for _, t := range ts.totals {
-		if t.rule.Metric.Kind == metric.Gauge {
-			ts.sum = t.level(ts.sum[:0], p)
-		} else {
-			ts.sum = t.update(ts.sum[:0], p, ts.before, now)
+		ts.sum = ts.sum[:0]
+		if t.rule.Metric.Kind != metric.Gauge {
+			ts.sum = t.update(ts.sum, p, ts.before, now)
+		} else if value, ok := t.value(p); ok {
+			ts.sum = append(ts.sum, value)
 		}
 		w.write(t.output, t.start, ts.sum)
 	}
@@ -54,36 +55,6 @@ func (ts *Totals) follow(plan *Plan) {
 		t.follow(o)
 		ts.totals[i] = t
 	}
-}
-
-// level appends a gauge's value to sum; nothing if no part has one.
-func (o *output) level(sum []float64, p *page.Page) []float64 {
-	value, n := 0.0, 0.0
-	for _, part := range o.parts {
-		if v := p.Values[part.slots[0]]; page.IsCount(v) {
-			value, n = value+v, n+1
-		}
-	}
-	if n == 0 {
-		return sum
-	}
-	if o.rule.Metric == metric.KVCacheUtilization {
-		value /= n
-	}
-	return append(sum, value)
-}
-
-// Sum adds up a counter or gauge over all models and outcomes, as the page has it.
-func (p *Plan) Sum(def *metric.Def, from *page.Page) float64 {
-	sum := 0.0
-	for _, o := range p.outputs {
-		if o.rule.Metric == def {
-			for _, v := range o.level(nil, from) {
-				sum += v
-			}
-		}
-	}
-	return sum
 }
 
 // AppendUp adds the target's up.
