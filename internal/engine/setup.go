@@ -12,7 +12,7 @@ const CollectorHost = "{host}"
 
 // Setup is what `phasetree doctor` tells a user of the engine.
 type Setup struct {
-	// Probe recognises a server that shows no metrics. An engine with Replies has its probe there.
+	// Probe recognises the server by its API.
 	Probe Probe
 	// Metrics says how to turn on its page.
 	Metrics string
@@ -21,6 +21,16 @@ type Setup struct {
 	Limit  string
 	// Tracing lists the steps that turn on its traces; empty if they come from the proxy.
 	Tracing []string
+}
+
+// Probe is a GET that costs any server nothing. /health is none: some engines
+// generate a token to answer it.
+type Probe struct {
+	Path string
+	// Body matches the start of the reply; nil if there is no such request.
+	Body *regexp.Regexp
+	// Server is the Server header of all its replies; empty if that does not name it.
+	Server string
 }
 
 // ModelsPath is where OpenAI's API lists the models.

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/phasetree/phasetree/internal/base/jsonpick"
-	"github.com/phasetree/phasetree/internal/engine/all"
 	"github.com/phasetree/phasetree/internal/engine/reply"
 )
 
@@ -31,7 +30,7 @@ func gather() (map[string]string, *reply.Vocabulary, *jsonpick.Paths[asked]) {
 	endpoints := map[string]string{}
 	var replies []reply.Fields
 	requests := jsonpick.Fields[asked]{"model": func(a *asked, v jsonpick.Value) { a.model = v.Text() }}
-	for _, e := range all.Proxied() {
+	for _, e := range Engines {
 		maps.Copy(endpoints, e.Replies.Endpoints)
 		replies = append(replies, e.Replies.Fields)
 		if e.Replies.Selector != "" {

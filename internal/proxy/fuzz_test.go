@@ -30,7 +30,7 @@ func FuzzReply(f *testing.F) {
 		}
 	}
 	var fields []reply.Fields
-	for _, e := range all.Proxied() {
+	for _, e := range proxy.Engines {
 		fields = append(fields, e.Replies.Fields)
 	}
 	vocabulary, meter, start := reply.NewVocabulary(fields...), report.NewMeter("test"), pcommon.NewTimestampFromTime(epoch)

@@ -63,7 +63,7 @@ func (t *tap) sent(p []byte, last bool) {
 
 func (t *tap) listen(response *http.Response) {
 	t.call.Status = response.StatusCode
-	t.call.Engine = all.ByServerHeader(response.Header)
+	t.call.Engine = byServerHeader(response.Header, Engines)
 	t.reader = reply.NewReader(replyFields, response.Header)
 	t.ReadCloser, response.Body = response.Body, t
 }

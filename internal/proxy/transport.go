@@ -5,8 +5,6 @@ import (
 	"net/http"
 	"sync/atomic"
 	"time"
-
-	"github.com/phasetree/phasetree/internal/engine/all"
 )
 
 // Transport neither changes nor times out an exchange, and ignores HTTP_PROXY.
@@ -42,7 +40,7 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	response, err := via.RoundTrip(r)
 	if err == nil {
 		// This is known before the reply ends and its connection is free again.
-		if e := all.ByServerHeader(response.Header); e != nil && e.Replies.HangsUp {
+		if e := byServerHeader(response.Header, Engines); e != nil && e.Replies.HangsUp {
 			t.hangsUp.Store(true)
 		}
 	}

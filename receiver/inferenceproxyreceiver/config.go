@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/phasetree/phasetree/internal/engine"
-	"github.com/phasetree/phasetree/internal/engine/all"
+	"github.com/phasetree/phasetree/internal/proxy"
 	"github.com/phasetree/phasetree/internal/proxy/report"
 )
 
@@ -90,7 +90,7 @@ func (c *Config) upstream() (*url.URL, error) {
 	return &url.URL{Scheme: u.Scheme, Host: u.Host}, nil
 }
 
-func choices() []*engine.Engine { return append(all.Proxied(), report.Other) }
+func choices() []*engine.Engine { return append(slices.Clone(proxy.Engines), report.Other) }
 
 // engine is nil if none is set.
 func (c *Config) engine() *engine.Engine {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/phasetree/phasetree/internal/engine"
 	"github.com/phasetree/phasetree/internal/engine/all"
+	"github.com/phasetree/phasetree/internal/proxy"
 	"github.com/phasetree/phasetree/internal/scrape"
 	"github.com/phasetree/phasetree/internal/scrape/mapping"
 	"github.com/phasetree/phasetree/internal/server/target"
@@ -142,16 +143,7 @@ func (v *visit) stranger(reader *scrape.Reader, failure *scrape.Failure) {
 
 // probe recognises a server that shows no metrics by its API.
 func (v *visit) probe(ctx context.Context) *engine.Engine {
-	for _, e := range all.All {
-		probe, found := e.Setup.Probe, false
-		if probe.Body != nil {
-			v.get(ctx, probe.Path, func(body []byte) { found = probe.Body.Match(body) })
-		}
-		if found {
-			return e
-		}
-	}
-	e, _ := all.DetectProxied(ctx, v.Client, &v.address) // the page's failure says more
+	e, _ := proxy.Detect(ctx, v.Client, &v.address, all.All) // the page's failure says more
 	return e
 }
 
@@ -203,7 +195,7 @@ func (v *visit) phases(e *engine.Engine) {
 
 // tracing lists the steps that give an engine's requests their phases.
 func (d *Doctor) tracing(e *engine.Engine, address string) []string {
-	if e.Replies != nil {
+	if len(e.Setup.Tracing) == 0 {
 		return []string{
 			e.Title + " sends no traces, so its clients must go through the inference_proxy receiver:",
 			"make run PROXY=" + address,

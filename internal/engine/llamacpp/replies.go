@@ -10,7 +10,6 @@ import (
 )
 
 var replies = engine.Replies{
-	Server:  "llama.cpp",
 	HangsUp: true, // after each stream
 	Endpoints: map[string]string{
 		"/completion": reply.TextCompletion,

@@ -6,6 +6,7 @@ import (
 )
 
 var setup = engine.Setup{
+	Probe:   engine.Probe{Server: "llama.cpp"},
 	Metrics: "start it with --metrics",
 	Phases:  []phase.Kind{phase.Queue, phase.Prefill, phase.Decode},
 	Limit:   "the full split only where the reply has timings",

@@ -1,8 +1,6 @@
 package lmdeploy
 
 import (
-	"regexp"
-
 	"github.com/phasetree/phasetree/internal/base/jsonpick"
 	"github.com/phasetree/phasetree/internal/engine"
 	"github.com/phasetree/phasetree/internal/engine/reply"
@@ -10,7 +8,6 @@ import (
 
 // Its page has every request metric, so the proxy makes none.
 var replies = engine.Replies{
-	Probe:     &engine.Probe{Path: "/v1/models", Body: regexp.MustCompile(`"owned_by":\s*"lmdeploy"`)},
 	Endpoints: map[string]string{"/generate": reply.TextCompletion},
 	Fields: reply.Fields{
 		"output_ids": func(r *reply.Reply, v jsonpick.Value) {

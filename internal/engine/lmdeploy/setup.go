@@ -6,6 +6,7 @@ import (
 )
 
 var setup = engine.Setup{
+	Probe:   engine.OwnedBy("lmdeploy"),
 	Metrics: "start it without --disable-metrics; before release 0.11.0, with --enable-metrics",
 	Phases:  []phase.Kind{phase.Prefill, phase.Decode},
 	Limit:   "only for streamed requests, and prefill includes the queue",

@@ -1,7 +1,6 @@
 package ollama
 
 import (
-	"regexp"
 	"time"
 
 	"github.com/phasetree/phasetree/internal/base/jsonpick"
@@ -11,7 +10,6 @@ import (
 )
 
 var replies = engine.Replies{
-	Probe: &engine.Probe{Path: "/", Body: regexp.MustCompile(`^Ollama is running`)},
 	Endpoints: map[string]string{
 		"/api/chat":       reply.Chat,
 		"/api/generate":   reply.TextCompletion,

@@ -10,7 +10,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/phasetree/phasetree/internal/engine"
-	"github.com/phasetree/phasetree/internal/engine/all"
 	"github.com/phasetree/phasetree/internal/engine/reply"
 	"github.com/phasetree/phasetree/internal/proxy"
 )
@@ -60,7 +59,7 @@ func (id *Identifier) Engine(ctx context.Context, call *proxy.Call) *engine.Engi
 	case !now.Before(id.until):
 		ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 		defer cancel()
-		if found, err := all.DetectProxied(ctx, &id.client, id.upstream); err != nil {
+		if found, err := proxy.Detect(ctx, &id.client, id.upstream, proxy.Engines); err != nil {
 			id.until = now.Add(probeRetry)
 		} else {
 			id.settle(cmp.Or(found, Other), now)

@@ -96,7 +96,7 @@ func sources() string {
 func TestTablesAreWellFormed(t *testing.T) {
 	for _, e := range all.All {
 		require.NotNil(t, e.Setup, e.Name)
-		assert.NotEqual(t, e.Replies != nil, len(e.Setup.Tracing) > 0, "%s needs the proxy or tracing flags", e.Name)
+		assert.True(t, e.Replies != nil || len(e.Setup.Tracing) > 0, "%s needs the proxy or tracing flags", e.Name)
 		for _, d := range cmp.Or(e.Metrics, new(engine.Metrics)).Dialects {
 			for _, rule := range d.Rules {
 				about := e.Name + " " + rule.Metric.Name

@@ -1,4 +1,4 @@
-package all
+package proxy
 
 import (
 	"net/http"
@@ -8,9 +8,11 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/phasetree/phasetree/internal/engine/all"
 )
 
-func TestDetectProxied(t *testing.T) {
+func TestDetect(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Server", "llama.cpp")
 		w.WriteHeader(http.StatusUnauthorized)
@@ -19,11 +21,11 @@ func TestDetectProxied(t *testing.T) {
 	address, err := url.Parse(server.URL)
 	require.NoError(t, err)
 
-	found, err := DetectProxied(t.Context(), server.Client(), address)
+	found, err := Detect(t.Context(), server.Client(), address, all.All)
 	require.NoError(t, err)
-	assert.Same(t, ByName("llama_cpp"), found, "even a refusal names it")
+	assert.Same(t, all.ByName("llama_cpp"), found, "even a refusal names it")
 
 	server.Close()
-	_, err = DetectProxied(t.Context(), server.Client(), address)
+	_, err = Detect(t.Context(), server.Client(), address, all.All)
 	require.ErrorContains(t, err, address.Host)
 }
