@@ -7,9 +7,9 @@ import (
 	"io"
 
 	"github.com/spf13/cobra"
-	"go.opentelemetry.io/collector/pdata/ptrace"
 
 	"github.com/phasetree/phasetree/internal/cli/explain"
+	"github.com/phasetree/phasetree/internal/cli/recording"
 	"github.com/phasetree/phasetree/internal/view/terminal"
 	"github.com/phasetree/phasetree/internal/view/waterfall"
 )
@@ -36,7 +36,13 @@ writes them) or Dynamo's request records, plain or gzip. "-" is standard input.`
 				return err
 			}
 			explainer := explain.New(options)
-			if err := in.read(func(td ptrace.Traces) error { explainer.Add(td); return nil }); err != nil {
+			err := in.read(func(doc recording.Document) error {
+				if doc.Kind != recording.Metrics {
+					explainer.Add(doc.Traces)
+				}
+				return nil
+			})
+			if err != nil {
 				return err
 			}
 			report := explainer.Report()

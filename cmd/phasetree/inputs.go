@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"go.opentelemetry.io/collector/pdata/ptrace"
 
 	"github.com/phasetree/phasetree/internal/cli/recording"
 	"github.com/phasetree/phasetree/internal/engine/dynamo"
@@ -69,8 +68,8 @@ func cause(err error) error {
 	return err
 }
 
-// read passes every batch to take. Bad documents are reported and counted.
-func (in *inputs) read(take func(ptrace.Traces) error) error {
+// read passes every document to take. Bad documents are reported and counted.
+func (in *inputs) read(take func(recording.Document) error) error {
 	for _, name := range in.names {
 		if err := in.readFile(name, take); err != nil {
 			return err
@@ -91,7 +90,7 @@ func (in *inputs) openFile(name string) (io.ReadCloser, error) {
 	return file, nil
 }
 
-func (in *inputs) readFile(name string, take func(ptrace.Traces) error) error {
+func (in *inputs) readFile(name string, take func(recording.Document) error) error {
 	source, err := in.openFile(name)
 	if err != nil {
 		return err
@@ -104,9 +103,9 @@ func (in *inputs) readFile(name string, take func(ptrace.Traces) error) error {
 	defer progress.clear()
 	reader := recording.Reader{
 		Backend: dynamo.Backend(in.backend),
-		Batch: func(td ptrace.Traces) error {
+		Take: func(doc recording.Document) error {
 			progress.show(time.Now())
-			return take(td)
+			return take(doc)
 		},
 		Fault: func(fault recording.Fault) {
 			progress.clear()

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"go.opentelemetry.io/collector/pdata/pcommon"
-	"go.opentelemetry.io/collector/pdata/ptrace"
 
+	"github.com/phasetree/phasetree/internal/cli/recording"
 	"github.com/phasetree/phasetree/internal/cli/replay"
 	"github.com/phasetree/phasetree/internal/view/terminal"
 )
@@ -42,8 +42,13 @@ amount, so that the last span ends now. Ids stay as they are.`,
 					return err
 				}
 			}
-			sent := 0
-			err = in.read(func(td ptrace.Traces) error {
+			sent, metrics := 0, 0
+			err = in.read(func(doc recording.Document) error {
+				if doc.Kind == recording.Metrics {
+					metrics++
+					return nil
+				}
+				td := doc.Traces
 				replay.Shift(td, shift)
 				count := td.SpanCount()
 				if refusal := sender.ConsumeTraces(cmd.Context(), td); refusal != nil {
@@ -54,6 +59,9 @@ amount, so that the last span ends now. Ids stay as they are.`,
 			})
 			if err != nil {
 				return err
+			}
+			if metrics > 0 {
+				cmd.PrintErrf("Skipped %s of metrics: replay sends only spans.\n", plural(metrics, "export"))
 			}
 			if sent == 0 && in.faults == 0 {
 				return errors.New("the input holds no span; give files of OTLP/JSON traces or Dynamo's request records")
@@ -79,8 +87,10 @@ func timeSinceEnd(in *inputs) (time.Duration, error) {
 	first := *in
 	first.quiet = true
 	var latest pcommon.Timestamp
-	err := first.read(func(td ptrace.Traces) error {
-		latest = max(latest, replay.LatestEnd(td))
+	err := first.read(func(doc recording.Document) error {
+		if doc.Kind != recording.Metrics {
+			latest = max(latest, replay.LatestEnd(doc.Traces))
+		}
 		return nil
 	})
 	if latest == 0 {

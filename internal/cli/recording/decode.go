@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 	"go.opentelemetry.io/collector/pdata/plog"
+	"go.opentelemetry.io/collector/pdata/pmetric"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
 	"github.com/phasetree/phasetree/internal/engine/dynamo"
@@ -17,11 +18,11 @@ import (
 
 // decoded is what a document held.
 type decoded struct {
-	line   int
-	traces ptrace.Traces
-	// hasSpans says that traces is set; isRecord, that Dynamo wrote the document.
-	hasSpans, isRecord bool
-	err                error
+	Document
+	line int
+	// isRecord says that Dynamo wrote the document.
+	isRecord bool
+	err      error
 }
 
 // signal finds the one key of an export. Jaeger's query API wraps that in "result".
@@ -41,17 +42,24 @@ func decode(doc document, backend dynamo.Backend) decoded {
 	}
 	switch {
 	case bytes.EqualFold(match[2], []byte("spans")):
-		d.traces, d.err = new(ptrace.JSONUnmarshaler).UnmarshalTraces(doc.text)
-		d.hasSpans, d.err = d.err == nil, invalid(d.err)
+		d.Traces, d.err = new(ptrace.JSONUnmarshaler).UnmarshalTraces(doc.text)
+		if d.err = invalid(d.err); d.err == nil {
+			d.Kind = Traces
+		}
+	case bytes.EqualFold(match[2], []byte("metrics")):
+		d.Metrics, d.err = new(pmetric.JSONUnmarshaler).UnmarshalMetrics(doc.text)
+		if d.err = invalid(d.err); d.err == nil {
+			d.Kind = Metrics
+		}
 	case bytes.EqualFold(match[2], []byte("logs")):
 		logs, err := new(plog.JSONUnmarshaler).UnmarshalLogs(doc.text)
 		if d.err = invalid(err); err == nil {
-			d.traces = ptrace.NewTraces()
+			d.Traces = ptrace.NewTraces()
 			tally, _ := dynamo.FromLogs(logs, backend, func(td ptrace.Traces) error { // The only errors are this function's.
-				td.ResourceSpans().MoveAndAppendTo(d.traces.ResourceSpans())
+				td.ResourceSpans().MoveAndAppendTo(d.Traces.ResourceSpans())
 				return nil
 			})
-			d.hasSpans, d.err = tally.Requests > 0, tally.Fault
+			d.Kind, d.err = Records, tally.Fault
 		}
 	}
 	return d
@@ -62,8 +70,8 @@ func decodeRecord(d decoded, text []byte, backend dynamo.Backend) decoded {
 	d.isRecord = !errors.Is(err, dynamo.ErrNoRecord)
 	switch {
 	case err == nil:
-		d.traces, d.hasSpans = ptrace.NewTraces(), true
-		record.Write(dynamo.NewScope(d.traces.ResourceSpans().AppendEmpty()), backend)
+		d.Traces, d.Kind = ptrace.NewTraces(), Records
+		record.Write(dynamo.NewScope(d.Traces.ResourceSpans().AppendEmpty()), backend)
 	case !d.isRecord:
 		d.err = errNotJSON
 	case !errors.Is(err, dynamo.ErrOtherEvent):

@@ -11,6 +11,7 @@ import (
 	"runtime"
 
 	"github.com/klauspost/compress/gzip"
+	"go.opentelemetry.io/collector/pdata/pmetric"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -30,11 +31,29 @@ type Fault struct {
 
 func (f Fault) Error() string { return fmt.Sprintf("%s:%d: %v", terminal.Path(f.File), f.Line, f.Err) }
 
-// Reader passes on the spans of files, in order. A bad document costs only itself.
+// Kind says what a document holds.
+type Kind uint8
+
+// The kinds.
+const (
+	Traces  Kind = iota + 1
+	Records      // Dynamo's request records, as the spans that its connector makes
+	Metrics
+)
+
+// Document is one export, download or record.
+type Document struct {
+	Kind Kind
+	// Traces is set for Traces and Records, and Metrics for Metrics.
+	Traces  ptrace.Traces
+	Metrics pmetric.Metrics
+}
+
+// Reader passes on the documents of files, in order. A bad document costs only itself.
 type Reader struct {
 	Backend dynamo.Backend
-	// Batch takes each document's spans. An error ends the reading.
-	Batch func(ptrace.Traces) error
+	// Take gets each document. An error ends the reading.
+	Take  func(Document) error
 	Fault func(Fault)
 }
 
@@ -81,8 +100,8 @@ func (r *Reader) Read(ctx context.Context, name string, file io.Reader) error {
 			case d.err != nil:
 				r.Fault(fault)
 			}
-			if d.hasSpans {
-				if err := r.Batch(d.traces); err != nil {
+			if d.Kind != 0 {
+				if err := r.Take(d.Document); err != nil {
 					return err
 				}
 			}

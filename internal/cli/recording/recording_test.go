@@ -9,7 +9,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.opentelemetry.io/collector/pdata/ptrace"
 	"go.uber.org/goleak"
 	"golang.org/x/text/encoding/unicode"
 
@@ -21,7 +20,12 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 func read(tb testing.TB, text string) (spans int, faults []Fault) {
 	tb.Helper()
 	r := Reader{
-		Batch: func(td ptrace.Traces) error { spans += td.SpanCount(); return nil },
+		Take: func(doc Document) error {
+			if doc.Kind != Metrics {
+				spans += doc.Traces.SpanCount()
+			}
+			return nil
+		},
 		Fault: func(f Fault) { faults = append(faults, f) },
 	}
 	require.NoError(tb, r.Read(tb.Context(), "in.json", strings.NewReader(text)))
@@ -107,7 +111,7 @@ func TestDynamoRecords(t *testing.T) {
 }
 
 func TestErrorOfTheTakerEndsTheReading(t *testing.T) {
-	r := Reader{Batch: func(ptrace.Traces) error { return os.ErrClosed }}
+	r := Reader{Take: func(Document) error { return os.ErrClosed }}
 	assert.ErrorIs(t, r.Read(t.Context(), "in", strings.NewReader(strings.Repeat(export+"\n", 50_000))), os.ErrClosed)
 }
 
