@@ -9,6 +9,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.uber.org/zap"
 
+	"github.com/phasetree/phasetree/internal/base/endpoint"
 	"github.com/phasetree/phasetree/internal/scrape/mapping"
 	"github.com/phasetree/phasetree/internal/scrape/page"
 	"github.com/phasetree/phasetree/internal/server/directory"
@@ -146,7 +147,7 @@ func (l *loop) note(failure *Failure) {
 }
 
 func (l *loop) logger() *zap.Logger {
-	return l.pool.Logger.With(zap.String("target", l.target.ID()), zap.String("url", l.reader.URL().Redacted()))
+	return l.pool.Logger.With(zap.String("target", l.target.ID()), zap.String("url", endpoint.Redact(l.reader.URL())))
 }
 
 // publish tells the join what is known of the server, if that has changed.

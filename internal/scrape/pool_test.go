@@ -283,3 +283,20 @@ func TestPodsThatComeAndGoLeaveNothingBehind(t *testing.T) {
 		assert.Less(t, runtime.NumGoroutine(), before+25)
 	})
 }
+
+func TestNoKeyInAnAddressIsLogged(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFleet(t, 0, 1)
+		for name, page := range map[string]string{"down": down, "refuses": refuses, "hangs": hangs, "stranger": "a 1\n"} {
+			f.serve(name, page)
+			keyed := targetAt(t, "KEY:KEY@127.0.0.1:8000/"+name+"?api_key=KEY")
+			keyed.Name = name
+			f.Put(keyed)
+		}
+		f.pass(interval)
+		require.Equal(t, 4, f.logs.Len())
+		for _, entry := range f.logs.All() {
+			assert.NotContains(t, fmt.Sprint(entry.ContextMap()), "KEY")
+		}
+	})
+}

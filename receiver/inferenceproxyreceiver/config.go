@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/phasetree/phasetree/internal/base/endpoint"
 	"github.com/phasetree/phasetree/internal/engine"
 	"github.com/phasetree/phasetree/internal/proxy"
 	"github.com/phasetree/phasetree/internal/proxy/report"
@@ -77,13 +78,13 @@ func isLocal(host string) bool {
 }
 
 func (c *Config) upstream() (*url.URL, error) {
-	u, err := url.Parse(c.Upstream)
+	u, err := endpoint.Parse(c.Upstream)
 	switch {
 	case strings.Contains(c.Upstream, "@"):
 		// Not quoted: it holds a credential.
 		return nil, errors.New("upstream must hold no user or password: each client's own Authorization header is passed on")
-	case err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Hostname() == "":
-		return nil, fmt.Errorf("upstream %q must be an http or https URL, such as http://localhost:11434", c.Upstream)
+	case err != nil:
+		return nil, fmt.Errorf("upstream %w", err)
 	case strings.Trim(u.Path, "/") != "" || u.RawQuery != "":
 		return nil, fmt.Errorf("upstream must have no path or query, because each request keeps its own: use %s://%s", u.Scheme, u.Host)
 	}

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/phasetree/phasetree/internal/base/endpoint"
 	"github.com/phasetree/phasetree/internal/engine"
 	"github.com/phasetree/phasetree/internal/engine/all"
 	"github.com/phasetree/phasetree/internal/proxy"
@@ -50,7 +51,7 @@ func (d *Doctor) Examine(ctx context.Context, addresses []url.URL) []Report {
 			defer func() { <-turns }()
 			ctx, cancel := context.WithTimeout(ctx, d.Timeout)
 			defer cancel()
-			reports[i].Address = address.Redacted()
+			reports[i].Address = endpoint.Redact(&address)
 			visits[i] = visit{Doctor: d, client: client, address: address, Report: &reports[i]}
 			visits[i].examine(ctx)
 		})

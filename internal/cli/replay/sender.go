@@ -18,6 +18,7 @@ import (
 	tracenoop "go.opentelemetry.io/otel/trace/noop"
 	"go.uber.org/zap"
 
+	"github.com/phasetree/phasetree/internal/base/endpoint"
 	"github.com/phasetree/phasetree/internal/base/version"
 )
 
@@ -31,21 +32,17 @@ type Destination struct {
 }
 
 // resolve goes by the standard ports, and else takes a URL for HTTP.
-func (d Destination) resolve() (endpoint *url.URL, grpc bool, err error) {
-	text := d.Endpoint
-	bare := !strings.Contains(text, "://")
-	if bare {
-		text = "http://" + text
-	}
-	endpoint, err = url.Parse(text)
-	if err != nil || endpoint.Host == "" || endpoint.Scheme != "http" && endpoint.Scheme != "https" {
+func (d Destination) resolve() (to *url.URL, grpc bool, err error) {
+	bare := !strings.Contains(d.Endpoint, "://")
+	to, err = endpoint.Parse(d.Endpoint)
+	if err != nil {
 		return nil, false, errors.New("--to must be like localhost:4317 for gRPC, or http://localhost:4318 for HTTP")
 	}
 	switch d.Protocol {
 	case "":
-		return endpoint, endpoint.Path == "" && bare && endpoint.Port() != "4318" || endpoint.Port() == "4317", nil
+		return to, to.Path == "" && bare && to.Port() != "4318" || to.Port() == "4317", nil
 	case "grpc", "http":
-		return endpoint, d.Protocol == "grpc", nil
+		return to, d.Protocol == "grpc", nil
 	default:
 		return nil, false, fmt.Errorf("--protocol is %q; it must be grpc or http", d.Protocol)
 	}
@@ -54,7 +51,7 @@ func (d Destination) resolve() (endpoint *url.URL, grpc bool, err error) {
 // Open starts one of the Collector's own OTLP exporters. Each send returns
 // the collector's answer.
 func Open(ctx context.Context, d Destination) (exporter.Traces, error) {
-	endpoint, grpc, err := d.resolve()
+	to, grpc, err := d.resolve()
 	if err != nil {
 		return nil, err
 	}
@@ -75,12 +72,12 @@ func Open(ctx context.Context, d Destination) (exporter.Traces, error) {
 	factory := otlphttpexporter.NewFactory()
 	if grpc {
 		factory = otlpexporter.NewFactory()
-		settings["endpoint"], settings["tls"] = endpoint.Host, map[string]any{"insecure": endpoint.Scheme == "http"}
+		settings["endpoint"], settings["tls"] = to.Host, map[string]any{"insecure": to.Scheme == "http"}
 	} else {
-		if !strings.HasSuffix(endpoint.Path, "/v1/traces") {
-			endpoint = endpoint.JoinPath("v1/traces")
+		if !strings.HasSuffix(to.Path, "/v1/traces") {
+			to = to.JoinPath("v1/traces")
 		}
-		settings["traces_endpoint"] = endpoint.String()
+		settings["traces_endpoint"] = to.String()
 	}
 	cfg := factory.CreateDefaultConfig()
 	if err = confmap.NewFromStringMap(settings).Unmarshal(cfg); err != nil {

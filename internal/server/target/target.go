@@ -3,7 +3,6 @@ package target
 
 import (
 	"cmp"
-	"errors"
 	"net"
 	"net/url"
 	"strconv"
@@ -13,6 +12,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	semconv "go.opentelemetry.io/otel/semconv/v1.41.0"
 
+	"github.com/phasetree/phasetree/internal/base/endpoint"
 	"github.com/phasetree/phasetree/internal/engine"
 	"github.com/phasetree/phasetree/internal/model/attr"
 	"github.com/phasetree/phasetree/internal/model/phase"
@@ -41,14 +41,10 @@ type Pod struct {
 
 // ParseEndpoint reads an address as users write it: the scheme may be left out,
 // and an OpenAI base URL stands for its server.
-func ParseEndpoint(endpoint string) (url.URL, error) {
-	if endpoint = strings.TrimSpace(endpoint); !strings.Contains(endpoint, "://") {
-		endpoint = "http://" + endpoint
-	}
-	u, err := url.Parse(endpoint)
-	// The error leaves out the address, which may hold a password.
-	if err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" {
-		return url.URL{}, errors.New("must be an http or https address, such as http://localhost:8000")
+func ParseEndpoint(address string) (url.URL, error) {
+	u, err := endpoint.Parse(address)
+	if err != nil {
+		return url.URL{}, err
 	}
 	if path := strings.TrimSuffix(u.Path, "/"); path == "" || path == "/v1" {
 		u.Path = ""
