@@ -1,4 +1,5 @@
-# Dynamo's request records, as traces in Jaeger or Tempo. They may come over OTLP
+# Dynamo's spans (OTEL_EXPORT_ENABLED=1), with their phases, in Jaeger or Tempo.
+# Its request records add to them, or stand in for them. Records may come over OTLP
 # (DYN_REQUEST_TRACE_SINKS=otel) or as files in the folder DYNAMO_RECORDS.
 receivers:
   inference:
@@ -34,7 +35,8 @@ processors:
   phasetree: {}
 
 connectors:
-  # vllm, sglang or tensorrt_llm. Unset, no KV transfer is claimed.
+  # The workers' engine: vllm, sglang or tensorrt_llm. Only a disaggregated
+  # request that has a record and no span needs it.
   dynamo: {backend: "${env:DYNAMO_BACKEND:-}"}
   phase_metrics: {}
 
