@@ -26,7 +26,7 @@ type scheduler struct {
 	rank        [2]int64 // tensor, then pipeline
 	failed      bool
 	reason      string
-	retractions []pcommon.Timestamp
+	retractions []phase.Interval
 }
 
 const scopeName = "sglang server"
@@ -111,7 +111,7 @@ func (rd *reader) noteScheduler(span ptrace.Span) {
 	}
 	for _, event := range span.Events().All() {
 		if event.Name() == "retract" && len(s.retractions) < maxRetractions {
-			s.retractions = append(s.retractions, event.Timestamp())
+			s.retractions = append(s.retractions, phase.Interval{Start: event.Timestamp(), End: event.Timestamp()})
 		}
 	}
 	*rd.schedulers.Edit(root) = s

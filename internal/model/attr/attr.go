@@ -10,6 +10,7 @@ const (
 	Phase     = "phasetree.phase"
 	Probe     = "phasetree.probe"
 	RequestID = "phasetree.request.id"
+	Retracted = "phasetree.retraction.seconds"
 	Role      = "phasetree.role"
 	Share     = "phasetree.share"
 	Timing    = "phasetree.timing"

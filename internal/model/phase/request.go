@@ -57,7 +57,7 @@ type Request struct {
 	ID     string
 	Model  string
 	Role   Role
-	// Probe is set for the engine's own health check, which is no user's request.
+	// Probe is set for a request that the engine made for itself, such as a health check.
 	Probe bool
 
 	InputTokens, OutputTokens, CachedTokens Count
@@ -66,9 +66,9 @@ type Request struct {
 	Ending Ending
 
 	Phases []Phase
-	// Retractions are the times at which the engine took the request off the
-	// batch to free memory.
-	Retractions []pcommon.Timestamp
+	// Retractions run from when the engine took the request off the batch, to free
+	// memory, until it picked it again. One whose end is unknown has no length.
+	Retractions []Interval
 	// Cause is the engine's reason for a failure. It must hold no user text.
 	Cause string
 	// Note tells a reader why phases are missing.

@@ -89,7 +89,7 @@ func (g *Gatherer) add(span ptrace.Span, marks Marks, server instance.ID, now ti
 	}
 	// Late phases may know more than their request span did when it left.
 	r.Engine, r.Model, r.Role = marks.Engine, cmp.Or(marks.Model, r.Model), cmp.Or(phase.Role(marks.Role), r.Role)
-	r.Probe = marks.Probe
+	r.Probe = r.Probe || marks.Probe
 
 	if !marks.IsPhase {
 		r.describe(span)
@@ -103,11 +103,7 @@ func (g *Gatherer) add(span ptrace.Span, marks Marks, server instance.ID, now ti
 	}
 	if len(r.Phases) < maxPhases && !slices.Contains(r.Phases, p) {
 		r.Phases = append(slices.Grow(r.Phases, 3), p)
-		for _, event := range span.Events().All() {
-			if len(r.Retractions) < maxPhases {
-				r.Retractions = append(r.Retractions, event.Timestamp())
-			}
-		}
+		r.Retractions = appendRetractions(r.Retractions, span)
 	}
 }
 

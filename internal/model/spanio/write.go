@@ -101,11 +101,7 @@ func Phases(dst ptrace.SpanSlice, parent Parent, r *phase.Request) {
 			span.Status().SetMessage(r.Cause)
 		}
 		if p.Kind == phase.Decode {
-			for _, at := range r.Retractions {
-				event := span.Events().AppendEmpty()
-				event.SetName("retract")
-				event.SetTimestamp(at)
-			}
+			writeRetractions(span, r.Retractions)
 		}
 	}
 }
