@@ -89,7 +89,7 @@ func (p *request) addPhases(r *phase.Request, t *thread) {
 				queueTiming, prefillTiming = phase.Derived, phase.Derived
 			}
 		}
-		if handshake := t.slices[bootstrap]; t.has(bootstrap) && handshake.End == queue.Start {
+		if handshake := t.slices[bootstrap]; t.has(bootstrap) && phase.Between(handshake.End, queue.Start).Abs() <= time.Microsecond { // Backends round times.
 			queue.Start = handshake.Start
 		} else {
 			add(phase.Queue, phase.Measured, handshake)

@@ -157,7 +157,7 @@ func (rd *reader) Read(span ptrace.Span, r *phase.Request) engine.Pending {
 		r.ID = shortID
 	}
 	// The name begins with the role, which a unified server leaves blank.
-	if prefix, _, ok := strings.Cut(span.Name(), " Req "); ok {
+	if prefix, _, ok := strings.Cut(strings.ToLower(span.Name()), " req "); ok { // Zipkin lowercases names.
 		if role, known := phase.ParseRole(prefix); known {
 			r.Role = role
 		} else if prefix == "" {

@@ -2,6 +2,7 @@ package triton
 
 import (
 	"slices"
+	"strings"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/ptrace"
@@ -60,7 +61,7 @@ func classify(scope string, span ptrace.Span) engine.Class {
 		return engine.Part
 	}
 	switch first := firstEvent(span); {
-	case span.Name() == "InferRequest" && (ours || first == "HTTP_RECV_START" || first == "GRPC_WAITREAD_START"):
+	case strings.EqualFold(span.Name(), "InferRequest") && (ours || first == "HTTP_RECV_START" || first == "GRPC_WAITREAD_START"): // Zipkin lowercases names.
 		return engine.Request
 	case ours || first == "COMPUTE_START":
 		return engine.Part
