@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -12,7 +13,6 @@ import (
 
 	"github.com/phasetree/phasetree/internal/cli/recording"
 	"github.com/phasetree/phasetree/internal/cli/replay"
-	"github.com/phasetree/phasetree/internal/view/terminal"
 )
 
 func newReplayCommand() *cobra.Command {
@@ -33,7 +33,7 @@ amount, so that the last span ends now. Ids stay as they are.`,
 			if err != nil {
 				return err
 			}
-			defer func() { err = errors.Join(err, sender.Shutdown(cmd.Context())) }()
+			defer func() { err = errors.Join(err, sender.Close(cmd.Context())) }()
 
 			var shift time.Duration
 			if !keepTimes {
@@ -42,41 +42,46 @@ amount, so that the last span ends now. Ids stay as they are.`,
 					return err
 				}
 			}
-			sent, metrics := 0, 0
-			err = in.read(func(doc recording.Document) error {
-				if doc.Kind == recording.Metrics {
-					metrics++
-					return nil
-				}
-				td := doc.Traces
-				replay.Shift(td, shift)
-				count := td.SpanCount()
-				if refusal := sender.ConsumeTraces(cmd.Context(), td); refusal != nil {
-					return fmt.Errorf("sending stopped after %s: %s; check that a collector listens at --to, and --protocol", plural(sent, "span"), terminal.Path(refusal.Error()))
-				}
-				sent += count
-				return nil
-			})
-			if err != nil {
-				return err
-			}
-			if metrics > 0 {
-				cmd.PrintErrf("Skipped %s of metrics: replay sends only spans.\n", plural(metrics, "export"))
-			}
-			if sent == 0 && in.faults == 0 {
-				return errors.New("the input holds no span; give files of OTLP/JSON traces or Dynamo's request records")
-			}
-			fmt.Fprintf(cmd.OutOrStdout(), "Sent %s.\n", plural(sent, "span"))
-			return in.err()
+			return send(&in, sender, shift)
 		},
 	}
 	cmd.Flags().StringVar(&to.Endpoint, "to", "", "the collector: host:port for gRPC, a URL for HTTP (ports 4317 and 4318 always mean their own protocol)")
 	cmd.Flags().StringVar(&to.Protocol, "protocol", "", "grpc or http, in place of going by --to")
-	cmd.Flags().StringToStringVar(&to.Headers, "header", nil, "a header to send, as name=value")
+	cmd.Flags().StringArrayVar(&to.Headers, "header", nil, "a header to send, as name=value; may be repeated")
+	cmd.Flags().DurationVar(&to.Timeout, "timeout", 10*time.Second, "how long the server may take over one export")
 	cmd.Flags().BoolVar(&keepTimes, "keep-times", false, "send the times as they were recorded")
 	in.addFlags(cmd)
 	cobra.CheckErr(cmd.MarkFlagRequired("to"))
 	return cmd
+}
+
+func send(in *inputs, sender *replay.Sender, shift time.Duration) error {
+	metrics := 0
+	err := in.read(func(doc recording.Document) error {
+		if doc.Kind == recording.Metrics {
+			metrics++
+			return nil
+		}
+		replay.Shift(doc.Traces, shift)
+		if err := sender.Send(in.cmd.Context(), doc.Traces); err != nil {
+			return fmt.Errorf("sending stopped after %s: %w", plural(sender.Accepted, "span"), err)
+		}
+		return nil
+	})
+	if metrics > 0 {
+		in.cmd.PrintErrf("Skipped %s of metrics: replay sends only spans.\n", plural(metrics, "export"))
+	}
+	if sender.Rejected > 0 {
+		err = errors.Join(err, fmt.Errorf("the server accepted %s and rejected %d: %s", plural(sender.Accepted, "span"), sender.Rejected, cmp.Or(sender.Reason, "it gave no reason")))
+	}
+	switch {
+	case err != nil:
+		return errors.Join(err, in.err())
+	case sender.Accepted == 0 && in.faults == 0:
+		return errors.New("the input holds no span; give files of traces, or Dynamo's request records")
+	}
+	fmt.Fprintf(in.cmd.OutOrStdout(), "Sent %s.\n", plural(sender.Accepted, "span"))
+	return in.err()
 }
 
 // timeSinceEnd reads the input once to find how long ago its last span ended.

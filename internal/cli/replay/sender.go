@@ -5,97 +5,121 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
-	"strings"
+	"time"
 
 	"go.opentelemetry.io/collector/component"
-	"go.opentelemetry.io/collector/confmap"
+	"go.opentelemetry.io/collector/config/configoptional"
+	"go.opentelemetry.io/collector/config/configretry"
+	"go.opentelemetry.io/collector/consumer/consumererror"
 	"go.opentelemetry.io/collector/exporter"
-	"go.opentelemetry.io/collector/exporter/otlpexporter"
-	"go.opentelemetry.io/collector/exporter/otlphttpexporter"
+	"go.opentelemetry.io/collector/exporter/exporterhelper"
 	"go.opentelemetry.io/collector/pdata/pcommon"
+	"go.opentelemetry.io/collector/pdata/ptrace"
+	"go.opentelemetry.io/collector/pdata/ptrace/ptraceotlp"
 	metricnoop "go.opentelemetry.io/otel/metric/noop"
 	tracenoop "go.opentelemetry.io/otel/trace/noop"
 	"go.uber.org/zap"
-
-	"github.com/phasetree/phasetree/internal/base/endpoint"
-	"github.com/phasetree/phasetree/internal/base/version"
 )
 
-// Destination says where to send.
-type Destination struct {
-	// Endpoint is host:port or a URL.
-	Endpoint string
-	// Protocol is grpc or http; empty to go by the endpoint.
-	Protocol string
-	Headers  map[string]string
+// maxExport fits a server's usual limit.
+const maxExport = 4_000_000
+
+// Sender sends spans and counts what the server says of them. The Collector's
+// own exporters will not do: they only log a partial success, take any page for
+// an acknowledgement, and carry headers through a redirect.
+type Sender struct {
+	// Accepted and Rejected count spans, and Reason is the server's first for a rejection.
+	Accepted, Rejected int
+	Reason             string
+
+	to       *target
+	client   client
+	pipeline exporter.Traces
+	failure  error
 }
 
-// resolve goes by the standard ports, and else takes a URL for HTTP.
-func (d Destination) resolve() (to *url.URL, grpc bool, err error) {
-	bare := !strings.Contains(d.Endpoint, "://")
-	to, err = endpoint.Parse(d.Endpoint)
-	if err != nil {
-		return nil, false, errors.New("--to must be like localhost:4317 for gRPC, or http://localhost:4318 for HTTP")
-	}
-	switch d.Protocol {
-	case "":
-		return to, to.Path == "" && bare && to.Port() != "4318" || to.Port() == "4317", nil
-	case "grpc", "http":
-		return to, d.Protocol == "grpc", nil
-	default:
-		return nil, false, fmt.Errorf("--protocol is %q; it must be grpc or http", d.Protocol)
-	}
+// client is one of OTLP's transports. An error that is not permanent is retried.
+type client interface {
+	export(context.Context, ptraceotlp.ExportRequest) (ptraceotlp.ExportResponse, error)
+	Close() error
 }
 
-// Open starts one of the Collector's own OTLP exporters. Each send returns
-// the collector's answer.
-func Open(ctx context.Context, d Destination) (exporter.Traces, error) {
-	to, grpc, err := d.resolve()
+// Open makes a sender. It connects with the first Send.
+func Open(ctx context.Context, d Destination) (*Sender, error) {
+	to, err := d.resolve()
 	if err != nil {
 		return nil, err
 	}
-	headers := map[string]any{}
-	for name, value := range d.Headers {
-		headers[name] = value
-	}
-	settings := map[string]any{
-		"headers": headers,
-		"timeout": "30s",
-		// The queue only cuts a large document to fit a server's usual limit.
-		"sending_queue": map[string]any{
-			"wait_for_result": true, "num_consumers": 1,
-			"batch": map[string]any{"sizer": "bytes", "min_size": 0, "max_size": 4_000_000, "flush_timeout": "1ms"},
-		},
-		"retry_on_failure": map[string]any{"initial_interval": "100ms", "max_interval": "1s", "max_elapsed_time": "5s"},
-	}
-	factory := otlphttpexporter.NewFactory()
-	if grpc {
-		factory = otlpexporter.NewFactory()
-		settings["endpoint"], settings["tls"] = to.Host, map[string]any{"insecure": to.Scheme == "http"}
-	} else {
-		if !strings.HasSuffix(to.Path, "/v1/traces") {
-			to = to.JoinPath("v1/traces")
-		}
-		settings["traces_endpoint"] = to.String()
-	}
-	cfg := factory.CreateDefaultConfig()
-	if err = confmap.NewFromStringMap(settings).Unmarshal(cfg); err != nil {
+	s := &Sender{to: to}
+	if s.client, err = newClient(to); err != nil {
 		return nil, err
 	}
+	// The queue only cuts a large document to size.
+	queue := exporterhelper.NewDefaultQueueConfig()
+	queue.WaitForResult, queue.NumConsumers = true, 1
+	queue.Batch = configoptional.Some(exporterhelper.BatchConfig{Sizer: exporterhelper.RequestSizerTypeBytes, MaxSize: maxExport, FlushTimeout: time.Millisecond})
+	retry := configretry.NewDefaultBackOffConfig()
+	retry.InitialInterval, retry.MaxInterval, retry.MaxElapsedTime = 100*time.Millisecond, time.Second, 5*time.Second
 
-	sender, err := factory.CreateTraces(ctx, exporter.Settings{
-		ID:        component.NewID(factory.Type()),
-		BuildInfo: component.BuildInfo{Command: "phasetree", Description: "phasetree", Version: version.Version},
+	s.pipeline, err = exporterhelper.NewTraces(ctx, exporter.Settings{
+		ID: component.MustNewID("replay"),
 		TelemetrySettings: component.TelemetrySettings{
 			Logger: zap.NewNop(), TracerProvider: tracenoop.NewTracerProvider(), MeterProvider: metricnoop.NewMeterProvider(), Resource: pcommon.NewResource(),
 		},
-	}, cfg)
+	}, d, s.push, exporterhelper.WithQueue(configoptional.Some(queue)), exporterhelper.WithRetry(retry), exporterhelper.WithTimeout(exporterhelper.TimeoutConfig{}))
 	if err != nil {
 		return nil, err
 	}
-	return sender, sender.Start(ctx, noExtensions{})
+	return s, s.pipeline.Start(ctx, noExtensions{})
 }
+
+// Send returns once the server has answered. Its error holds no key.
+func (s *Sender) Send(ctx context.Context, td ptrace.Traces) error {
+	err := s.pipeline.ConsumeTraces(ctx, td)
+	switch {
+	case err == nil || ctx.Err() != nil:
+		return ctx.Err()
+	case s.failure != nil:
+		err = s.failure // Without the helper's wrapping.
+	}
+	return errors.New(s.to.redact(err.Error()))
+}
+
+func (s *Sender) push(ctx context.Context, td ptrace.Traces) error {
+	// The other parts of a document that has failed would only fail as slowly.
+	if consumererror.IsPermanent(s.failure) {
+		return s.failure
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.to.timeout)
+	defer cancel()
+	began := time.Now()
+	response, err := s.client.export(ctx, ptraceotlp.NewExportRequestFromTraces(td))
+	if err != nil && time.Since(began) >= s.to.timeout*9/10 {
+		err = permanent(fmt.Errorf("%s gave no answer in %v; check it, or raise --timeout", s.to.url.Host, s.to.timeout))
+	}
+	s.failure = err
+	if err != nil {
+		return err
+	}
+	rejected := int(min(max(response.PartialSuccess().RejectedSpans(), 0), int64(td.SpanCount())))
+	s.Accepted, s.Rejected = s.Accepted+td.SpanCount()-rejected, s.Rejected+rejected
+	if rejected > 0 && s.Reason == "" {
+		s.Reason = s.to.redact(response.PartialSuccess().ErrorMessage())
+	}
+	return nil
+}
+
+// Close ends the connection.
+func (s *Sender) Close(ctx context.Context) error {
+	return errors.Join(s.pipeline.Shutdown(ctx), s.client.Close())
+}
+
+// permanent marks an error as not worth a retry, and leaves its text as it is.
+func permanent(err error) error { return permanentError{err} }
+
+type permanentError struct{ error }
+
+func (p permanentError) Unwrap() error { return consumererror.NewPermanent(p.error) }
 
 type noExtensions struct{}
 

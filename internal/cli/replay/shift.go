@@ -1,7 +1,6 @@
 package replay
 
 import (
-	"iter"
 	"time"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
@@ -11,23 +10,9 @@ import (
 	"github.com/phasetree/phasetree/internal/model/spanio"
 )
 
-func spans(td ptrace.Traces) iter.Seq[ptrace.Span] {
-	return func(yield func(ptrace.Span) bool) {
-		for _, resource := range td.ResourceSpans().All() {
-			for _, scope := range resource.ScopeSpans().All() {
-				for _, span := range scope.Spans().All() {
-					if !yield(span) {
-						return
-					}
-				}
-			}
-		}
-	}
-}
-
 // LatestEnd is when the last span of a batch ended.
 func LatestEnd(td ptrace.Traces) (latest pcommon.Timestamp) {
-	for span := range spans(td) {
+	for span := range spanio.All(td) {
 		if spanio.Timed(span) {
 			latest = max(latest, span.EndTimestamp())
 		}
@@ -43,7 +28,7 @@ func Shift(td ptrace.Traces, by time.Duration) {
 		}
 		return phase.After(t, by)
 	}
-	for span := range spans(td) {
+	for span := range spanio.All(td) {
 		span.SetStartTimestamp(move(span.StartTimestamp()))
 		span.SetEndTimestamp(move(span.EndTimestamp()))
 		for _, event := range span.Events().All() {
