@@ -25,8 +25,9 @@ func newExplainCommand() *cobra.Command {
 		Short: "Show where recorded requests spent their time",
 		Long: `Show p50, p95 and p99 for each engine, model and phase, then the slowest requests.
 
-A file holds OTLP/JSON (one document, or one per line as the file exporter
-writes them) or Dynamo's request records, plain or gzip. "-" is standard input.`,
+A file holds OTLP (JSON, or whatever the Collector's file exporter writes), JSON
+traces from Jaeger, Tempo, Grafana or Zipkin, or Dynamo's request records. It may
+be gzip or zstd. "-" is standard input.`,
 		Example: "  phasetree explain traces.jsonl\n  phasetree explain --request chatcmpl-1234 traces.jsonl.gz",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if options.Slowest < 0 || options.Slowest > maxSlowest {

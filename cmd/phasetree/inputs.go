@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -47,6 +48,9 @@ func (in *inputs) open(cmd *cobra.Command, args []string) error {
 	for _, name := range in.names {
 		if name == "-" {
 			continue
+		}
+		if strings.HasPrefix(name, "http://") || strings.HasPrefix(name, "https://") {
+			return fmt.Errorf("only files are read, not URLs; pipe it in: curl URL | %s -", cmd.CommandPath())
 		}
 		if info, err := os.Stat(name); err != nil {
 			return fmt.Errorf("cannot read %s: %w", terminal.Path(name), cause(err))

@@ -1,13 +1,11 @@
 package recording
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"regexp"
+	"slices"
 	"strings"
 
-	"github.com/tidwall/gjson"
 	"go.opentelemetry.io/collector/pdata/plog"
 	"go.opentelemetry.io/collector/pdata/pmetric"
 	"go.opentelemetry.io/collector/pdata/ptrace"
@@ -16,75 +14,116 @@ import (
 	"github.com/phasetree/phasetree/internal/view/terminal"
 )
 
-// decoded is what a document held.
+// decoded is what a piece held. It may have both a document and an error.
 type decoded struct {
 	Document
-	line int
-	// isRecord says that Dynamo wrote the document.
-	isRecord bool
-	err      error
+	at     int
+	framed bool
+	err    error
 }
 
-// signal finds the one key of an export. Jaeger's query API wraps that in "result".
-var signal = regexp.MustCompile(`^\{\s*(?:\}|("result"\s*:\s*\{\s*)?"resource_?([A-Za-z]+)")`)
+func (p *piece) has(keys ...string) bool {
+	return slices.ContainsFunc(keys, func(key string) bool { return slices.Contains(p.keys, key) })
+}
 
-func decode(doc document, backend dynamo.Backend) decoded {
-	d := decoded{line: doc.line, err: doc.err}
-	if d.err != nil {
-		return d
+func (p *piece) isZipkin() bool {
+	return p.has("traceId") && p.has("id") && !p.has("binaryAnnotations")
+}
+
+// decodeRun decodes some pieces. Zipkin's file is a list of spans, so those that
+// follow each other become one document.
+func (r *Reader) decodeRun(run []piece) []decoded {
+	out := make([]decoded, 0, len(run))
+	joinable := false
+	for _, p := range run {
+		doc, err := r.decode(p)
+		isSpan := err == nil && p.isZipkin() && doc.Kind == Traces
+		if isSpan && joinable {
+			doc.Traces.ResourceSpans().MoveAndAppendTo(out[len(out)-1].Traces.ResourceSpans())
+		} else {
+			out = append(out, decoded{doc, p.at, p.framed, err})
+		}
+		joinable = isSpan
 	}
-	match := signal.FindSubmatch(doc.text[:min(len(doc.text), 256)])
-	if match == nil {
-		return decodeRecord(d, doc.text, backend)
-	}
-	if match[1] != nil {
-		doc.text = []byte(gjson.GetBytes(doc.text, "result").Raw)
-	}
+	return out
+}
+
+func (r *Reader) decode(p piece) (Document, error) {
 	switch {
-	case bytes.EqualFold(match[2], []byte("spans")):
-		d.Traces, d.err = new(ptrace.JSONUnmarshaler).UnmarshalTraces(doc.text)
-		if d.err = invalid(d.err); d.err == nil {
-			d.Kind = Traces
+	case p.err != nil:
+		return Document{}, p.err
+	case p.framed && len(p.keys) == 0 && string(p.data) != "{}":
+		return r.decodeProto(p.data)
+	case len(p.keys) == 0 && len(strings.Trim(string(p.data), "{} \t\r\n")) == 0:
+		return Document{}, nil // An export with nothing in it.
+	case p.has("resourceSpans", "resource_spans"):
+		traces, err := new(ptrace.JSONUnmarshaler).UnmarshalTraces(p.data)
+		if err == nil && traces.SpanCount() > 0 {
+			return Document{Kind: Traces, Traces: traces}, nil
 		}
-	case bytes.EqualFold(match[2], []byte("metrics")):
-		d.Metrics, d.err = new(pmetric.JSONUnmarshaler).UnmarshalMetrics(doc.text)
-		if d.err = invalid(d.err); d.err == nil {
-			d.Kind = Metrics
+		return fromLooseOTLP(p)
+	case p.has("resourceMetrics", "resource_metrics"):
+		metrics, err := new(pmetric.JSONUnmarshaler).UnmarshalMetrics(p.data)
+		if err != nil {
+			return Document{}, invalid(otlpJSON, err)
 		}
-	case bytes.EqualFold(match[2], []byte("logs")):
-		logs, err := new(plog.JSONUnmarshaler).UnmarshalLogs(doc.text)
-		if d.err = invalid(err); err == nil {
-			d.Traces = ptrace.NewTraces()
-			tally, _ := dynamo.FromLogs(logs, backend, func(td ptrace.Traces) error { // The only errors are this function's.
-				td.ResourceSpans().MoveAndAppendTo(d.Traces.ResourceSpans())
-				return nil
-			})
-			d.Kind, d.err = Records, tally.Fault
+		return Document{Kind: Metrics, Metrics: metrics}, nil
+	case p.has("resourceLogs", "resource_logs"):
+		logs, err := new(plog.JSONUnmarshaler).UnmarshalLogs(p.data)
+		if err != nil {
+			return Document{}, invalid(otlpJSON, err)
 		}
+		return r.fromLogs(logs)
+	case p.isZipkin():
+		traces, err := fromZipkin(p.data)
+		return asTraces("Zipkin JSON", traces, err)
+	case p.has("batches", "result", "trace"):
+		return fromLooseOTLP(p)
+	case p.has("data", "processes"):
+		return fromJaeger(p)
+	default:
+		return r.fromRecord(p)
 	}
-	return d
 }
 
-func decodeRecord(d decoded, text []byte, backend dynamo.Backend) decoded {
-	record, err := dynamo.Parse(string(text))
-	d.isRecord = !errors.Is(err, dynamo.ErrNoRecord)
-	switch {
-	case err == nil:
-		d.Traces, d.Kind = ptrace.NewTraces(), Records
-		record.Write(dynamo.NewScope(d.Traces.ResourceSpans().AppendEmpty()), backend)
-	case !d.isRecord:
-		d.err = errNotJSON
-	case !errors.Is(err, dynamo.ErrOtherEvent):
-		d.err = err
-	}
-	return d
-}
-
-// invalid leaves out the decoder's excerpt of the input, which may hold a prompt.
-func invalid(err error) error {
-	if err == nil {
+func (r *Reader) fromLogs(logs plog.Logs) (Document, error) {
+	doc := Document{Kind: Records, Traces: ptrace.NewTraces()}
+	tally, _ := dynamo.FromLogs(logs, r.Backend, func(td ptrace.Traces) error { // The only errors are this function's.
+		td.ResourceSpans().MoveAndAppendTo(doc.Traces.ResourceSpans())
 		return nil
-	}
-	cause, _, _ := strings.Cut(err.Error(), ", error found in")
-	return fmt.Errorf("invalid OTLP/JSON (%s); fix or remove this document", terminal.Text(cause))
+	})
+	return doc, tally.Fault
 }
+
+func (r *Reader) fromRecord(p piece) (Document, error) {
+	record, err := dynamo.Parse(string(p.data))
+	doc := Document{Kind: Records, Traces: ptrace.NewTraces()}
+	switch {
+	case errors.Is(err, dynamo.ErrNoRecord):
+		return Document{}, unknownJSON(p)
+	case errors.Is(err, dynamo.ErrOtherEvent):
+		return doc, nil
+	case err == nil:
+		record.Write(dynamo.NewScope(doc.Traces.ResourceSpans().AppendEmpty()), r.Backend)
+	}
+	return doc, err
+}
+
+const otlpJSON = "OTLP/JSON"
+
+func asTraces(format string, traces ptrace.Traces, err error) (Document, error) {
+	if err != nil {
+		return Document{}, invalid(format, err)
+	}
+	return Document{Kind: Traces, Traces: traces}, nil
+}
+
+// invalid leaves out the decoders' excerpts of the input, which may hold a prompt.
+func invalid(format string, err error) error {
+	cause, _, _ := strings.Cut(err.Error(), ", error found in")
+	cause, _, _ = strings.Cut(cause, `"`)
+	return fmt.Errorf("invalid %s (%s); fix or remove this document", format, terminal.Text(strings.TrimRight(cause, " :")))
+}
+
+// errSyntax stands in for fastjson's errors, which quote the input.
+var errSyntax = errors.New("a JSON syntax error")

@@ -1,4 +1,5 @@
-// Package recording reads files of OTLP/JSON exports and of Dynamo's request records.
+// Package recording reads the files in which people keep traces: OTLP, the
+// downloads of tracing backends, and Dynamo's request records.
 package recording
 
 import (
@@ -11,6 +12,7 @@ import (
 	"runtime"
 
 	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
 	"go.opentelemetry.io/collector/pdata/pmetric"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 	"golang.org/x/text/encoding/unicode"
@@ -19,17 +21,6 @@ import (
 	"github.com/phasetree/phasetree/internal/engine/dynamo"
 	"github.com/phasetree/phasetree/internal/view/terminal"
 )
-
-// Fault is a document that could not be read.
-type Fault struct {
-	File string
-	Line int
-	Err  error
-	// Expected is set for the end of a segment that Dynamo is still writing.
-	Expected bool
-}
-
-func (f Fault) Error() string { return fmt.Sprintf("%s:%d: %v", terminal.Path(f.File), f.Line, f.Err) }
 
 // Kind says what a document holds.
 type Kind uint8
@@ -49,6 +40,28 @@ type Document struct {
 	Metrics pmetric.Metrics
 }
 
+func (d Document) isEmpty() bool {
+	return d.Kind == 0 || d.Kind != Metrics && d.Traces.SpanCount() == 0
+}
+
+// Fault is a document that could not be read.
+type Fault struct {
+	File string
+	// At is its line, or its number if the file is Binary.
+	At     int
+	Binary bool
+	Err    error
+	// Expected is set for the end of a segment that Dynamo is still writing.
+	Expected bool
+}
+
+func (f Fault) Error() string {
+	if f.Binary {
+		return fmt.Sprintf("%s: export %d: %v", terminal.Path(f.File), f.At, f.Err)
+	}
+	return fmt.Sprintf("%s:%d: %v", terminal.Path(f.File), f.At, f.Err)
+}
+
 // Reader passes on the documents of files, in order. A bad document costs only itself.
 type Reader struct {
 	Backend dynamo.Backend
@@ -57,27 +70,20 @@ type Reader struct {
 	Fault func(Fault)
 }
 
-// Read reads one file, plain or gzip.
+// Read reads one file, whose content tells its format.
 func (r *Reader) Read(ctx context.Context, name string, file io.Reader) error {
-	buffered := bufio.NewReaderSize(file, 1<<16)
-	file = buffered
-	if magic, _ := buffered.Peek(2); bytes.Equal(magic, []byte{0x1f, 0x8b}) { // A read error will come again below.
-		unzipped, err := gzip.NewReader(buffered)
-		if err != nil {
-			r.Fault(Fault{File: name, Line: 1, Err: fmt.Errorf("the gzip header is damaged (%w); copy the file again", err)})
-			return nil
-		}
-		file = unzipped
+	next, err := open(file)
+	if err != nil {
+		r.Fault(Fault{File: name, At: 1, Err: err})
+		return nil
 	}
-	file = transform.NewReader(file, unicode.BOMOverride(transform.Nop))
-
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	// Dynamo's stderr sink mixes records with log lines, so other text is a
 	// fault only in a file that turns out to have no record.
 	var hasRecords bool
 	var stray *Fault
-	for results := r.decodeAll(ctx, newSplitter(file)); ; {
+	for results := r.decodeAll(ctx, next); ; {
 		var result chan []decoded
 		select {
 		case result = <-results:
@@ -87,20 +93,20 @@ func (r *Reader) Read(ctx context.Context, name string, file io.Reader) error {
 			break
 		}
 		for _, d := range <-result {
-			hasRecords = hasRecords || d.isRecord
-			fault := Fault{File: name, Line: d.line, Err: d.err}
-			switch {
-			case errors.Is(d.err, errNotJSON):
+			hasRecords = hasRecords || d.Kind == Records
+			fault := Fault{File: name, At: d.at, Binary: d.framed, Err: d.err}
+			switch _, unknown := errors.AsType[unknownFormat](d.err); {
+			case unknown:
 				if stray == nil {
 					stray = new(fault)
 				}
 			case errors.Is(d.err, io.ErrUnexpectedEOF):
-				fault.Err, fault.Expected = errors.New("the gzip data is cut off here; if it is still being written, read it again later"), hasRecords
+				fault.Err, fault.Expected = errors.New("the compressed data is cut off here; if it is still being written, read it again later"), hasRecords
 				r.Fault(fault)
 			case d.err != nil:
 				r.Fault(fault)
 			}
-			if d.Kind != 0 {
+			if !d.isEmpty() {
 				if err := r.Take(d.Document); err != nil {
 					return err
 				}
@@ -113,20 +119,47 @@ func (r *Reader) Read(ctx context.Context, name string, file io.Reader) error {
 	return ctx.Err()
 }
 
+// open undoes a file's compression, and returns the function that gives its pieces.
+func open(file io.Reader) (next func() (piece, bool), err error) {
+	head, file := peek(file)
+	switch {
+	case bytes.HasPrefix(head, []byte("\x1f\x8b")):
+		file, err = gzip.NewReader(file)
+	case bytes.HasPrefix(head, []byte(zstdMagic)):
+		// With one decoder it starts no goroutine, and so needs no closing.
+		file, err = zstd.NewReader(file, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxDocument))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the compressed data is damaged (%w); copy the file again", err)
+	}
+	if head, file = peek(file); isFramed(head) {
+		return (&frames{source: file}).next, nil
+	}
+	head, file = peek(transform.NewReader(file, unicode.BOMOverride(transform.Nop)))
+	return (&splitter{source: file, line: 1}).next, unknownFile(head)
+}
+
+// peek returns the start of a stream, and the whole of it.
+func peek(stream io.Reader) ([]byte, io.Reader) {
+	buffered := bufio.NewReaderSize(stream, 1<<16)
+	head, _ := buffered.Peek(512) // A read error will come again.
+	return head, buffered
+}
+
 // decodeAll spreads the decoding, which is most of the work, over the cores.
 // Each channel that it yields gives the next run of documents.
-func (r *Reader) decodeAll(ctx context.Context, documents *splitter) <-chan chan []decoded {
+func (r *Reader) decodeAll(ctx context.Context, next func() (piece, bool)) <-chan chan []decoded {
 	const runBytes, runLength = 256 << 10, 1024
 	results := make(chan chan []decoded, min(runtime.GOMAXPROCS(0), 8))
 	go func() {
 		defer close(results)
 		for more := true; more; {
-			var run []document
+			var run []piece
 			size := 0
 			for more && size < runBytes && len(run) < runLength {
-				var doc document
-				if doc, more = documents.next(); more {
-					run, size = append(run, doc), size+len(doc.text)
+				var p piece
+				if p, more = next(); more {
+					run, size = append(run, p), size+len(p.data)
 				}
 			}
 			result := make(chan []decoded, 1)
@@ -135,13 +168,7 @@ func (r *Reader) decodeAll(ctx context.Context, documents *splitter) <-chan chan
 			case <-ctx.Done():
 				return
 			}
-			work := func() {
-				out := make([]decoded, len(run))
-				for i, doc := range run {
-					out[i] = decode(doc, r.Backend)
-				}
-				result <- out
-			}
+			work := func() { result <- r.decodeRun(run) }
 			if size > 64*runBytes {
 				work() // Several huge documents at once would multiply the memory.
 			} else {
