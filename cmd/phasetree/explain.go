@@ -51,7 +51,7 @@ be gzip or zstd. "-" is standard input.`,
 			case report.Requests > 0:
 				return errors.Join(printReport(cmd.OutOrStdout(), report, options, asJSON), in.err())
 			case options.Request != "":
-				return fmt.Errorf("no request has the request id, trace id or span id %q; leave out --request to see the slowest", options.Request)
+				return fmt.Errorf("no request has %q as its X-Request-Id, or as the id of its reply, itself, its trace or its span; leave out --request to see the slowest", options.Request)
 			case in.faults > 0:
 				return in.err()
 			default:
@@ -59,7 +59,7 @@ be gzip or zstd. "-" is standard input.`,
 			}
 		},
 	}
-	cmd.Flags().StringVar(&options.Request, "request", "", "show only the request with this request id, trace id or span id")
+	cmd.Flags().StringVar(&options.Request, "request", "", "show only the requests with this id: the X-Request-Id, the reply's, or that of the request, trace or span")
 	cmd.Flags().IntVar(&options.Slowest, "slowest", 5, "how many requests to draw")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON, with times in seconds")
 	options.Engines.AddFlags(cmd.Flags())

@@ -10,6 +10,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
 	"github.com/phasetree/phasetree/internal/cli/explain"
+	"github.com/phasetree/phasetree/internal/model/attr"
 	"github.com/phasetree/phasetree/internal/testing/testbed"
 	"github.com/phasetree/phasetree/internal/testing/workload"
 )
@@ -112,5 +113,21 @@ func TestErrorsNameTheRemedy(t *testing.T) {
 	} {
 		_, _, err := execute(t, "", args...)
 		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestExplainFindsARequestByTheIDThatItsClientHolds(t *testing.T) {
+	td := workload.Spec{Engine: "vllm", First: 1, Requests: 3, Tokens: 2}.Batches(3)[0]
+	for i, id := range []string{"cmpl-long-c-12-0", "cmpl-long-c-1-0", "chatcmpl-long-c"} {
+		testbed.Spans(td)[i].Attributes().PutStr(attr.EngineRequestID, id)
+	}
+	record := `{"schema":"dynamo.request.trace.v1","event_type":"request_end","event_time_unix_ms":1800000001000,` +
+		`"request":{"request_id":"9f12","x_request_id":"order-7","request_received_ms":1800000000000,"total_time_ms":1000}}`
+	for held, want := range map[string]string{
+		"long-c-12": "cmpl-long-c-12-0", "cmpl-long-c-12": "cmpl-long-c-12-0", "long-c": "chatcmpl-long-c", "order-7": "9f12", "chatcmpl-9f12": "9f12",
+	} {
+		found := explainJSON(t, asLines(t, td)+record, "--request", held).Slowest
+		require.Len(t, found, 1, held)
+		assert.Equal(t, want, found[0].RequestID)
 	}
 }

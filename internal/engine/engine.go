@@ -16,4 +16,15 @@ type Engine struct {
 	Replies *Replies
 	// Setup says how to turn its telemetry on.
 	Setup *Setup
+	// ClientIDs says how clients know its requests, besides by phasetree.request.id.
+	ClientIDs ClientIDs
+}
+
+// ClientIDs finds a request by an id that its client holds: the X-Request-Id
+// that it sent, or the id in the reply.
+type ClientIDs struct {
+	// Attributes are those of a request span that hold such an id.
+	Attributes []string
+	// Match reports whether a request id was made from the client's. It may be nil.
+	Match func(requestID, clientID string) bool
 }

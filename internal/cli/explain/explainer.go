@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"go.opentelemetry.io/collector/pdata/ptrace"
@@ -31,7 +30,7 @@ const (
 type Options struct {
 	// Slowest is how many of the slowest requests to keep.
 	Slowest int
-	// Request, if set, picks the requests with this request id, trace id or span id.
+	// Request, if set, picks the requests with this request id, client's id, trace id or span id.
 	Request string
 	Engines all.Options
 }
@@ -39,6 +38,7 @@ type Options struct {
 // Explainer gives spans their phases, as the processor does, and keeps the figures.
 type Explainer struct {
 	options    Options
+	finder     finder
 	assembler  *assemble.Assembler
 	gatherer   *spanio.Gatherer
 	groups     map[groupKey]*samples
@@ -60,7 +60,7 @@ func New(options Options) *Explainer {
 	if options.Request != "" {
 		options.Slowest = maxMatches
 	}
-	e := &Explainer{options: options, groups: map[groupKey]*samples{}, now: time.Unix(0, 0), swept: time.Unix(0, 0)}
+	e := &Explainer{options: options, finder: newFinder(options.Request), groups: map[groupKey]*samples{}, now: time.Unix(0, 0), swept: time.Unix(0, 0)}
 	// One document may hold more requests than a collector ever sees at once.
 	limits := assemble.Limits{Working: 2_000_000, Recent: assemble.DefaultLimits.Recent, Waiting: math.MaxInt, Outbox: math.MaxInt}
 	e.assembler = assemble.New(assemble.Settings{Wait: wait, KeepContent: true, Engines: options.Engines}, limits, e.now)
@@ -71,6 +71,7 @@ func New(options Options) *Explainer {
 // Add takes in a batch of spans, which it changes.
 func (e *Explainer) Add(td ptrace.Traces) {
 	e.spans += td.SpanCount()
+	e.finder.note(td)
 	batch := e.assembler.NewBatch()
 	batch.Add(td)
 	batch.Done(true)
@@ -92,7 +93,7 @@ func (e *Explainer) gatherLate() {
 }
 
 func (e *Explainer) record(r *spanio.Request) {
-	if id := e.options.Request; id != "" && id != r.ID && !strings.EqualFold(id, r.Key.Trace.String()) && !strings.EqualFold(id, r.Key.Span.String()) {
+	if !e.finder.picks(r) {
 		return
 	}
 	key := groupKey{r.Engine, r.Model, string(r.Role)}

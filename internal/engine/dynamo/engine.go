@@ -12,4 +12,6 @@ var Engine = engine.Engine{
 	Title:   "Dynamo",
 	Metrics: &metrics,
 	Setup:   &setup,
+
+	ClientIDs: clientIDs,
 }

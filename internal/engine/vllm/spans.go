@@ -72,6 +72,7 @@ func (rd reader) Read(span ptrace.Span, r *phase.Request) engine.Pending {
 			r.OutputTokens = spanio.Count(value)
 		case attr.EngineRequestID:
 			r.ID = spanio.Text(value)
+			r.ReplyID, _ = clientIDs(r.ID)
 		case attr.MaxTokens:
 			oneToken = value.Int() == 1
 		case attr.ResponseModel:

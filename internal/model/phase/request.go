@@ -61,6 +61,8 @@ type Request struct {
 	Probe bool
 
 	InputTokens, OutputTokens, CachedTokens Count
+	// ReplyID is the id in the reply, where it can be told from ID.
+	ReplyID string
 
 	// Ending says how the request ended, as far as the engine tells.
 	Ending Ending

@@ -113,6 +113,8 @@ func (r *Request) describe(span ptrace.Span) {
 		switch key {
 		case attr.RequestID:
 			r.ID = Text(value)
+		case attr.ResponseID:
+			r.ReplyID = Text(value)
 		case attr.Note:
 			r.Note = Text(value)
 		case attr.ErrorType:

@@ -48,7 +48,7 @@ func Complete(dst ptrace.SpanSlice, span ptrace.Span, r *phase.Request) {
 func Mark(span ptrace.Span, r *phase.Request) {
 	attrs := span.Attributes()
 	// One exact growth at most, where appending would double the slice.
-	attrs.EnsureCapacity(attrs.Len() + countTrue(true, r.ID != "", r.Model != "", r.Role != "", r.Note != "", r.Ending != phase.Completed, r.InputTokens.Known, r.OutputTokens.Known, r.CachedTokens.Known))
+	attrs.EnsureCapacity(attrs.Len() + countTrue(true, r.ID != "", r.ReplyID != "", r.Model != "", r.Role != "", r.Note != "", r.Ending != phase.Completed, r.InputTokens.Known, r.OutputTokens.Known, r.CachedTokens.Known))
 	putStr := func(key, value string) {
 		if value != "" {
 			if v, had := attrs.GetOrPutEmpty(key); !had {
@@ -65,6 +65,7 @@ func Mark(span ptrace.Span, r *phase.Request) {
 	}
 	putStr(attr.Engine, r.Engine)
 	putStr(attr.RequestID, r.ID)
+	putStr(attr.ResponseID, r.ReplyID)
 	putStr(attr.Model, r.Model)
 	putStr(attr.Role, string(r.Role))
 	putStr(attr.Note, r.Note)
