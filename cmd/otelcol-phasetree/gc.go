@@ -2,5 +2,5 @@ package main
 
 import "github.com/phasetree/phasetree/internal/gcpace"
 
-// The builder writes main, so this is the only place for our runtime defaults.
+// The builder writes main, so our runtime defaults are set in init.
 func init() { gcpace.Start() }

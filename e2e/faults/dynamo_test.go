@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -18,13 +19,7 @@ import (
 
 func TestDynamoFiles(t *testing.T) {
 	dir, lines := t.TempDir(), testbed.Lines(t, "dynamo/request-trace.jsonl")
-	write := func(name string, data []byte) {
-		file, err := os.OpenFile(filepath.Join(dir, name), os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600)
-		require.NoError(t, err)
-		_, err = file.Write(data)
-		require.NoError(t, err)
-		require.NoError(t, file.Close())
-	}
+	write := func(name string, data []byte) { appendTo(t, dir, name, data) }
 	for _, name := range []string{"segments.000000.jsonl.gz", "segments.000001.jsonl.gz"} {
 		data, err := os.ReadFile(testbed.Capture(t, "dynamo/"+name))
 		require.NoError(t, err)
@@ -43,13 +38,7 @@ func TestDynamoFiles(t *testing.T) {
 	requests(9) // All that are whole, in spite of the half-written member.
 
 	// A segment that is met in the middle of a write, and then goes on.
-	member := func(from, to int) []byte {
-		var text []byte
-		for n := from; n < to; n++ {
-			text = append(append(text, bytes.ReplaceAll(lines[0], []byte("db5b5fab"), fmt.Appendf(nil, "%08x", n))...), '\n')
-		}
-		return testbed.Gzip(t, text)
-	}
+	member := func(from, to int) []byte { return testbed.Gzip(t, numbered(lines[0], from, to)) }
 	second := member(100, 200)
 	write("live.000000.jsonl.gz", append(member(0, 100), second[:len(second)/2]...))
 	requests(109)
@@ -63,4 +52,46 @@ func TestDynamoFiles(t *testing.T) {
 	g.start(t)
 	requests(310)
 	assert.InDelta(t, 1, total(t.Context(), t, g.self, "otelcol_connector_dynamo_records", `"request"`), 0, "the segments must not be read again")
+}
+
+func TestDynamoFilesSurviveKills(t *testing.T) {
+	dir, record := t.TempDir(), testbed.Lines(t, "dynamo/request-trace.jsonl")[0]
+	g := newGateway(t, "dynamo.yaml")
+	g.backend.serve(t)
+	g.start(t, "DYNAMO_RECORDS="+dir)
+	const each = 50
+	written := 0
+	for kill := range 6 {
+		// Each kill falls elsewhere between two of the receiver's polls.
+		for range 8 + kill {
+			appendTo(t, dir, "a.jsonl", numbered(record, written, written+each))
+			appendTo(t, dir, "b.jsonl.gz", testbed.Gzip(t, numbered(record, written+each, written+2*each)))
+			written += 2 * each
+			time.Sleep(50 * time.Millisecond)
+		}
+		g.Stop(syscall.SIGKILL)
+		g.start(t)
+	}
+	testbed.Until(t, func(c *assert.CollectT) {
+		requests, phases := g.backend.counts()
+		assert.Equal(c, written, requests)
+		assert.Equal(c, 3*written, phases)
+	})
+}
+
+func appendTo(t *testing.T, dir, name string, data []byte) {
+	t.Helper()
+	file, err := os.OpenFile(filepath.Join(dir, name), os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600)
+	require.NoError(t, err)
+	_, err = file.Write(data)
+	require.NoError(t, err)
+	require.NoError(t, file.Close())
+}
+
+// numbered gives copies of the first test record, each with its own request id.
+func numbered(record []byte, from, to int) (text []byte) {
+	for n := from; n < to; n++ {
+		text = append(append(text, bytes.ReplaceAll(record, []byte("db5b5fab"), fmt.Appendf(nil, "%08x", n))...), '\n')
+	}
+	return text
 }
