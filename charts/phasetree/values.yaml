@@ -59,10 +59,10 @@ kafka:
   saslSecret: "" # keys username and password
   saslMechanism: SCRAM-SHA-512
 
-# Takes Dynamo's request records as OTLP logs. Other logs are discarded.
+# Takes Dynamo's OTLP logs, which come with its spans. Request records are used, and the rest discarded.
 dynamo:
   enabled: false
-  backend: "" # vllm, sglang or tensorrt_llm; unset: no KV transfer is claimed
+  backend: "" # vllm, sglang or tensorrt_llm; for disaggregated requests that have a record and no span
 
 # Holds acknowledged spans while the backend is away.
 queue:

@@ -10,6 +10,7 @@ const Name = "dynamo"
 var Engine = engine.Engine{
 	Name:    Name,
 	Title:   "Dynamo",
+	Spans:   &spans,
 	Metrics: &metrics,
 	Setup:   &setup,
 

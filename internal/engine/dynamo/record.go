@@ -26,15 +26,18 @@ var (
 
 // Record is a request_end record. It holds no text of the user's.
 type Record struct {
-	span                          phase.Interval
-	id, clientID, model           string
-	session, parentSession        string
-	ending                        phase.Ending
-	finish                        string
-	prefillWorker, decodeWorker   string
-	input, output, cached         phase.Count
-	dispatched, firstToken, total engine.Stated // from the start
-	transfer                      engine.Stated
+	span                        phase.Interval
+	id, clientID, model         string
+	session, parentSession      string
+	ending                      phase.Ending
+	finish                      string
+	prefillWorker, decodeWorker string
+	decodeRank                  string
+	input, output, cached       phase.Count
+	dispatched, ttft, total     engine.Stated // from the start
+	// window is the wait on a decode worker, which Dynamo calls the transfer.
+	window  engine.Stated
+	backend Backend
 }
 
 var parsers fastjson.ParserPool
@@ -79,15 +82,16 @@ func read(event *fastjson.Value) (Record, error) {
 		session:       text(event, "agent_context", "session_id"),
 		parentSession: text(event, "agent_context", "parent_session_id"),
 		finish:        text(request, "finish_reason_metadata", "finish_reason"),
-		prefillWorker: workerID(request.Get("worker", "prefill_worker_id")),
-		decodeWorker:  workerID(request.Get("worker", "decode_worker_id")),
+		prefillWorker: decimal(request.Get("worker", "prefill_worker_id")),
+		decodeWorker:  decimal(request.Get("worker", "decode_worker_id")),
+		decodeRank:    decimal(request.Get("worker", "decode_dp_rank")),
 		input:         count(request.Get("input_tokens")),
 		output:        count(request.Get("output_tokens")),
 		cached:        count(request.Get("cached_tokens")),
 		dispatched:    millis(request.Get("prefill_wait_time_ms")),
-		firstToken:    millis(request.Get("ttft_ms")),
+		ttft:          millis(request.Get("ttft_ms")),
 		total:         millis(request.Get("total_time_ms")),
-		transfer:      millis(request.Get("kv_transfer_estimated_latency_ms")),
+		window:        millis(request.Get("kv_transfer_estimated_latency_ms")),
 	}
 	// The client's reason says stop for a cancellation. The backend's may go on with an error's message.
 	for _, reason := range [...]string{r.finish, string(event.GetStringBytes("request", "finish_reason_metadata", "backend_finish_reason"))} {
@@ -123,8 +127,8 @@ func text(v *fastjson.Value, path ...string) string {
 	return spanio.Short(strings.ToValidUTF8(string(v.GetStringBytes(path...)), "\ufffd"))
 }
 
-// workerID is text, because the ids exceed what JSON readers and int64 can hold.
-func workerID(v *fastjson.Value) string {
+// decimal is empty for zero. It is text, because workers' ids exceed what JSON readers and int64 can hold.
+func decimal(v *fastjson.Value) string {
 	if id := v.GetUint64(); id != 0 {
 		return strconv.FormatUint(id, 10)
 	}

@@ -37,12 +37,13 @@ func TestPhases(t *testing.T) {
 	}{
 		{"aggregated", recordAt(t, 1), "vllm", "queue 3.25ms derived, prefill 48.5ms estimated, decode 889ms derived"},
 		{"no timings", recordAt(t, 3), "vllm", ""},
-		{"transfer", recordAt(t, 4), "vllm", head + "kv_transfer 85.75ms estimated, decode 434ms derived"},
+		{"transfer", recordAt(t, 4), "vllm", head + "queue_or_transfer 85.75ms estimated, decode 434ms derived"},
 		{"transfer of an unknown backend", recordAt(t, 4), "", head + "decode 519.75ms estimated"},
 		{"impossible transfer", strings.Replace(recordAt(t, 4), "85.75", "600", 1), "tensorrt_llm", head + "decode 519.75ms estimated"},
-		{"SGLang's overlaps the prefill", recordAt(t, 5), "sglang", "queue 4ms derived, prefill 210ms estimated, decode 434ms derived"},
+		{"SGLang's window ends at the first token", recordAt(t, 5), "sglang", "queue 4ms derived, prefill 5.5ms estimated, queue 204.5ms estimated, decode 434ms derived"},
+		{"window that fits only after the first token", strings.Replace(recordAt(t, 4), "85.75", "300", 1), "", head + "queue_or_transfer 300ms estimated, decode 219.75ms derived"},
 		{"cancelled in decode", recordAt(t, 6), "", "queue 2ms derived, prefill 35ms estimated, decode 102ms derived"},
-		{"cancelled before a token", recordAt(t, 7), "", "queue 2ms derived"},
+		{"cancelled before a token", recordAt(t, 7), "", "queue 2ms derived, prefill 20ms estimated"},
 		{"failed", strings.Replace(recordAt(t, 1), `"length"`, `"error"`, 1), "", "queue 3.25ms derived, prefill 48.5ms estimated, decode 889ms derived failed"},
 		{"cancelled", strings.Replace(recordAt(t, 1), `"backend_finish_reason":"length"`, `"backend_finish_reason":"cancelled"`, 1), "", "queue 3.25ms derived, prefill 48.5ms estimated, decode 889ms derived aborted"},
 		{"first token past the end", strings.Replace(recordAt(t, 1), "51.75", "5175", 1), "", "queue 3.25ms derived"},
@@ -50,7 +51,7 @@ func TestPhases(t *testing.T) {
 	} {
 		record, err := Parse(c.text)
 		require.NoError(t, err, c.name)
-		assert.Equal(t, c.want, outline(record.request(c.backend)), c.name)
+		assert.Equal(t, c.want, outline(record.Write(ptrace.NewSpanSlice(), c.backend)), c.name)
 	}
 }
 
@@ -64,6 +65,7 @@ func TestRequestSpan(t *testing.T) {
 		"phasetree.engine": "dynamo", "phasetree.role": "unified", "phasetree.request.id": "db5b5fab-8f4d-4e27-9da1-494c73cf256d",
 		"gen_ai.request.model": "Qwen/Qwen3-8B", "gen_ai.conversation.id": "session-a", "gen_ai.response.finish_reasons": []any{"length"},
 		"gen_ai.usage.input_tokens": int64(512), "gen_ai.usage.output_tokens": int64(64), "gen_ai.usage.cache_read.input_tokens": int64(128),
+		"dynamo.prefill_wait_time_ms": 3.25, "dynamo.ttft_ms": 51.75, "dynamo.total_time_ms": 940.75,
 		"dynamo.x_request_id":      "73ab4876-7734-47c1-87fd-e805ec99108d",
 		"dynamo.prefill_worker_id": "7587894900000000101", "dynamo.decode_worker_id": "7587894900000000101",
 	}, spans.At(0).Attributes().AsRaw())

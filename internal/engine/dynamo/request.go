@@ -1,114 +1,178 @@
 package dynamo
 
 import (
-	"crypto/sha256"
-	"fmt"
+	"cmp"
+	"slices"
+	"time"
 
-	"github.com/google/uuid"
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
 	"github.com/phasetree/phasetree/internal/engine"
-	"github.com/phasetree/phasetree/internal/model/attr"
 	"github.com/phasetree/phasetree/internal/model/phase"
 	"github.com/phasetree/phasetree/internal/model/spanio"
 )
 
-// Backend is the engine of Dynamo's workers, which a record does not name; empty if unknown.
-type Backend string
+const (
+	// noModel is Dynamo's name for any model that it does not serve.
+	noModel = "unknown_model"
+	// maxDepth is well above the handlers between a request span and its hops.
+	maxDepth = 4
+)
 
-// Validate checks that the backend is one that Dynamo has.
-func (b Backend) Validate() error {
-	if b != "" && b != "sglang" && !b.prefillGivesToken() {
-		return fmt.Errorf("%q is no backend of Dynamo's; use vllm, sglang or tensorrt_llm, or leave it unset", string(b))
-	}
-	return nil
+// request is a request span that waits for the spans below it, and for
+// its record if it lacks its first token.
+type request struct {
+	reader  *reader
+	key     spanio.Key
+	summary summary
+	ttft    engine.Stated // as the client saw it
+	// counted says that the span has the token counts. A cancelled one mostly has not, nor its ttft.
+	counted       bool
+	disaggregated bool
+	// failed is the span's status. A request that migrates and succeeds has it too.
+	failed bool
 }
 
-// prefillGivesToken says that ttft_ms is the prefill worker's, so the transfer
-// follows it. With SGLang the same figure overlaps the prefill instead.
-func (b Backend) prefillGivesToken() bool { return b == "vllm" || b == "tensorrt_llm" }
-
-// Write appends the record's request span and its phases to dst.
-func (rec *Record) Write(dst ptrace.SpanSlice, backend Backend) phase.Request {
-	r := rec.request(backend)
-	span := dst.AppendEmpty()
-	span.SetName("llm_request")
-	span.SetKind(ptrace.SpanKindServer)
-	span.SetFlags(1) // sampled
-
-	// A record has no trace id. Where the request id is a UUID it serves as one,
-	// so that an operator can paste it into a search.
-	digest := sha256.Sum256([]byte(rec.id))
-	span.SetSpanID(pcommon.SpanID(digest[16:24]))
-	span.SetTraceID(pcommon.TraceID(digest[:16]))
-	if id, err := uuid.Parse(rec.id); err == nil && id != uuid.Nil {
-		span.SetTraceID(pcommon.TraceID(id))
-	}
-
-	attrs := span.Attributes()
-	attrs.EnsureCapacity(13)
-	for _, a := range [...]struct{ key, value string }{
-		{attr.ConversationID, rec.session},
-		{"dynamo.parent_session_id", rec.parentSession},
-		{"dynamo.x_request_id", rec.clientID},
-		{"dynamo.prefill_worker_id", rec.prefillWorker},
-		{"dynamo.decode_worker_id", rec.decodeWorker},
-	} {
-		if a.value != "" {
-			attrs.PutStr(a.key, a.value)
+func (rd *reader) Read(span ptrace.Span, r *phase.Request) engine.Pending {
+	p := &request{reader: rd, key: spanio.KeyOf(span), summary: summaryOf(span), failed: spanio.Failed(span)}
+	r.ID = p.summary.ID
+	var prefillWorker string
+	for key, value := range span.Attributes().All() {
+		switch key {
+		case "request_id":
+			r.ID = spanio.Text(value)
+		case "model":
+			p.summary.add(summary{Model: spanio.Text(value)})
+		case "request.outcome":
+			p.summary.add(summary{Completed: true, Ending: endingOf(value.Str())})
+		case "input_tokens":
+			// It is 0 until the first token comes.
+			if count := countOf(value); count.Value > 0 {
+				r.InputTokens = count
+			}
+		case "output_tokens":
+			r.OutputTokens = countOf(value)
+		case "ttft_ms":
+			p.ttft = engine.StatedIn(numberOf(value), time.Millisecond).Within(r.Duration())
+		case "prefill_worker_id":
+			prefillWorker = spanio.Short(value.AsString())
+		case "decode_worker_id":
+			r.Worker = spanio.Short(value.AsString())
 		}
 	}
-	if rec.finish != "" {
-		attrs.PutEmptySlice(attr.FinishReasons).AppendEmpty().SetStr(rec.finish)
-	}
-	if rec.ending != phase.Completed {
-		attrs.PutStr(attr.ErrorType, rec.ending.String())
-		span.Status().SetCode(ptrace.StatusCodeError)
-	}
-	spanio.Complete(dst, span, &r)
-	return r
-}
-
-func (rec *Record) request(backend Backend) phase.Request {
-	r := phase.Request{
-		Interval: rec.span, Engine: Name, ID: rec.id, Model: rec.model,
-		InputTokens: rec.input, OutputTokens: rec.output, CachedTokens: rec.cached,
-		Phases: make([]phase.Phase, 0, 4),
-	}
-	if rec.prefillWorker != "" && rec.prefillWorker == rec.decodeWorker {
+	p.counted = r.OutputTokens.Known
+	p.disaggregated = prefillWorker != "" && r.Worker != "" && prefillWorker != r.Worker
+	if prefillWorker != "" && prefillWorker == r.Worker {
 		r.Role = phase.RoleUnified
 	}
-	dispatched, first := rec.dispatched.Within(r.Duration()), rec.firstToken.Within(r.Duration())
-	if first.OK {
-		dispatched = dispatched.Within(first.Value)
+	if record := rd.joins.addSpan(r); record != nil {
+		record.describe(span.Attributes())
 	}
-	switch {
-	case dispatched.Absent() && first.Absent():
-		r.Note = "the record has no timings: the request never reached a worker, or Dynamo 1.4 lacked the KV router or a session header"
-		r.Skip(phase.Missing)
-		return r
-	case first.Absent():
-		r.Note = "the request ended before its first token"
+	return p
+}
+
+func (p *request) Resolve(r *phase.Request, last bool) bool {
+	below := children{Summary: p.summary}
+	keys := p.gather(p.key, &below, nil, 0)
+	slices.SortFunc(below.Hops, func(a, b hop) int {
+		return cmp.Or(cmp.Compare(a.Start, b.Start), slices.Compare(a.ID[:], b.ID[:]))
+	})
+
+	r.Ending, r.Cause, r.Model = below.Summary.Ending, below.Summary.Cause, cmp.Or(below.Summary.Model, r.Model)
+	if p.failed && !below.Summary.Completed {
+		r.Ending = phase.Failed
+	}
+	if below.Summary.Batch {
+		r.InputTokens, r.OutputTokens = phase.Count{}, phase.Count{} // They are one prompt's.
+	}
+	refused := r.Model == noModel
+	if refused {
+		r.Model, r.Note = "", "the frontend serves no such model"
+	}
+	record := p.reader.joins.recordOf(r)
+	if record != nil {
+		record.addCounts(r)
+	}
+	if !last && !refused && !p.complete(&below, record) {
+		return false
 	}
 
-	engine.AddBetween(&r, phase.Queue, phase.Derived, engine.AtStart, dispatched)
-	// The worker's own queue is in here too.
-	engine.AddBetween(&r, phase.Prefill, phase.Estimated, dispatched, first)
+	switch attempts := attemptsOf(below.Hops); {
+	case len(attempts) > 0:
+		first := p.firstToken(r, &below, record, attempts)
+		place(r, attempts, first)
+	case record != nil:
+		record.addPhases(r)
+	case below.Routed != 0:
+		add(r, phase.Queue, phase.Measured, r.Start, below.Routed)
+		if r.Ending == phase.Completed || r.OutputTokens.Value > 0 {
+			r.Skip(phase.SpansMissing)
+		} else if phase.Between(below.Routed, r.End) < noticeable {
+			r.EndIn(phase.Queue, r.Ending)
+		}
+	case r.Ending == phase.Completed:
+		r.Skip(phase.SpansMissing)
+	}
+	for _, key := range keys {
+		p.reader.children.Delete(key)
+	}
+	return true
+}
 
-	decoding, timing := first, phase.Derived
-	if first.OK && !rec.transfer.Absent() && r.Role != phase.RoleUnified && backend != "sglang" {
-		timing = phase.Estimated // The transfer may be in it.
-		if transfer := rec.transfer.Within(r.Duration() - first.Value); backend.prefillGivesToken() {
-			transfer.Value += first.Value
-			if engine.AddBetween(&r, phase.KVTransfer, phase.Estimated, first, transfer); transfer.OK {
-				decoding, timing = transfer, phase.Derived
-			}
+// gather adds up all that is noted below a span, and appends the notes' keys.
+func (p *request) gather(key spanio.Key, into *children, keys []spanio.Key, depth int) []spanio.Key {
+	c := p.reader.children.Get(key)
+	if c == nil || depth > maxDepth || len(keys) > maxChildren || slices.Contains(keys, key) {
+		return keys
+	}
+	keys = append(keys, key)
+	into.Hops = append(into.Hops, c.Hops[:min(len(c.Hops), maxChildren-len(into.Hops))]...)
+	into.Summary.add(c.Summary)
+	into.Routed, into.Streamed = earliest(into.Routed, c.Routed), earliest(into.Streamed, c.Streamed)
+	for _, handler := range c.Handlers {
+		keys = p.gather(key.With(handler), into, keys, depth+1)
+	}
+	return keys
+}
+
+// complete reports whether the hops tell the whole request, and its first token is known.
+func (p *request) complete(below *children, record *Record) bool {
+	if !below.Summary.Completed || below.Summary.Batch || len(below.Hops) == 0 {
+		return false
+	}
+	final := below.Hops[len(below.Hops)-1]
+	if final.Role == phase.RolePrefill {
+		return final.Ending != phase.Completed && final.Ending == below.Summary.Ending
+	}
+	var prefills int64
+	for _, h := range below.Hops {
+		if h.Role == phase.RolePrefill {
+			prefills++
 		}
 	}
-	if rec.output != phase.CountOf(1) {
-		engine.AddBetween(&r, phase.Decode, timing, decoding, rec.total)
-		r.EndIn(phase.Decode, rec.ending)
+	switch disaggregated := p.disaggregated || final.Role == phase.RoleDecode || record != nil && record.disaggregated(); {
+	case final.Ending != below.Summary.Ending, int64(len(below.Hops))-prefills <= final.Attempt, disaggregated && prefills <= final.Attempt:
+		return false
+	default:
+		// Without the workers' ids, only the KV router says whether a prefill hop is still to come.
+		return record != nil || p.ttft.OK || p.counted && final.Role != ""
 	}
-	return r
+}
+
+// firstToken is when the client got its first token; zero if it got none, or if nothing tells.
+func (p *request) firstToken(r *phase.Request, below *children, record *Record, attempts []attempt) pcommon.Timestamp {
+	switch {
+	case p.ttft.OK:
+		return phase.After(cmp.Or(below.Summary.Received, r.Start), p.ttft.Value)
+	case !p.ttft.Absent():
+		r.Skip(p.ttft.Why)
+		return 0
+	case r.OutputTokens == phase.CountOf(0):
+		return 0
+	case record != nil:
+		return record.firstToken(attempts[0].returnsToken())
+	default:
+		return below.Streamed
+	}
 }

@@ -2,7 +2,9 @@ package testbed
 
 import (
 	"bytes"
+	"compress/gzip"
 	"flag"
+	"io"
 	"os"
 	"strings"
 	"testing"
@@ -38,6 +40,12 @@ func readLines(tb testing.TB, path string) [][]byte {
 	tb.Helper()
 	data, err := os.ReadFile(path)
 	require.NoError(tb, err)
+	if strings.HasSuffix(path, ".gz") {
+		unzipped, err := gzip.NewReader(bytes.NewReader(data))
+		require.NoError(tb, err)
+		data, err = io.ReadAll(unzipped)
+		require.NoError(tb, err)
+	}
 	return bytes.Split(bytes.TrimSpace(data), []byte("\n"))
 }
 
