@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/phasetree/phasetree/internal/cli/recording"
-	"github.com/phasetree/phasetree/internal/engine/dynamo"
+	"github.com/phasetree/phasetree/internal/engine/all"
 	"github.com/phasetree/phasetree/internal/view/terminal"
 )
 
@@ -22,9 +22,10 @@ const maxFaultsShown = 10
 
 // inputs reads the files of a command line.
 type inputs struct {
-	cmd     *cobra.Command
-	names   []string
-	backend string
+	cmd   *cobra.Command
+	names []string
+	// backends names, by engine, the engine behind its records.
+	backends map[string]string
 	// copies holds, by name, the files that stand in for pipes.
 	copies map[string]string
 	faults int
@@ -33,7 +34,13 @@ type inputs struct {
 }
 
 func (in *inputs) addFlags(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&in.backend, "dynamo-backend", "", "the engine behind Dynamo's records: vllm, sglang or tensorrt_llm (unset: no KV transfer is claimed)")
+	in.backends = map[string]string{}
+	for _, e := range all.Recorded {
+		cmd.Flags().Func(e.Name+"-backend", e.Records.BackendUsage, func(backend string) error {
+			in.backends[e.Name] = backend
+			return e.Records.CheckBackend(backend)
+		})
+	}
 }
 
 // open checks all that can be checked before the first byte is read.
@@ -57,9 +64,6 @@ func (in *inputs) open(cmd *cobra.Command, args []string) error {
 		} else if info.IsDir() {
 			return fmt.Errorf("%s is a folder; name the files in it", terminal.Path(name))
 		}
-	}
-	if err := dynamo.Backend(in.backend).Validate(); err != nil {
-		return fmt.Errorf("--dynamo-backend: %w", err)
 	}
 	return nil
 }
@@ -106,7 +110,7 @@ func (in *inputs) readFile(name string, take func(recording.Document) error) err
 	progress := newProgress(in.cmd.ErrOrStderr(), name, source)
 	defer progress.clear()
 	reader := recording.Reader{
-		Backend: dynamo.Backend(in.backend),
+		Backends: in.backends,
 		Take: func(doc recording.Document) error {
 			progress.show(time.Now())
 			return take(doc)

@@ -72,7 +72,7 @@ func TestOTLPLogsAndLinesOfAFileGiveTheSameSpans(t *testing.T) {
 		return spans
 	}
 	want := spansOf(viaOTLP...)
-	assert.Len(t, want, 29)
+	assert.Len(t, want, 30)
 	assert.Equal(t, want, spansOf(asLogs(testbed.Lines(t, "dynamo/request-trace.jsonl")[:11]...)))
 }
 

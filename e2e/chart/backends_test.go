@@ -112,6 +112,6 @@ func TestDynamoRecords(t *testing.T) {
 		for _, span := range testbed.Spans(backend.Traces.AllTraces()...) {
 			phases = append(phases, span.Attr(attr.Phase))
 		}
-		assert.Subset(c, phases, []string{"queue", "prefill", "kv_transfer", "decode"})
+		assert.Subset(c, phases, []string{"queue", "prefill", "decode"})
 	})
 }

@@ -10,6 +10,8 @@ type Engine struct {
 	Title string
 	// Spans reads its traces; nil if it has none that give phases.
 	Spans *Spans
+	// Records reads its request records; nil if it writes none.
+	Records *Records
 	// Metrics reads its Prometheus page; nil if it has none.
 	Metrics *Metrics
 	// Replies reads its HTTP replies for the proxy; nil if it traces by itself.

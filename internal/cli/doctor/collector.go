@@ -127,7 +127,7 @@ func (v *visit) judge(s server, traced, strays float64) {
 			append(v.tracing(s.engine, "URL"),
 				"if that is done, send it a request and look again in 30 s; if the collector has replicas, give the address of each")...)
 	// Traces that are made from records or by the proxy need not bear the target's name.
-	case s.engine.Spans != nil:
+	case s.engine.Spans != nil && s.engine.Records == nil:
 		v.problem(fmt.Sprintf("%s has finished %.0f requests, but no trace is known to be its own; %.0f of %s match no one target",
 			name, t.finished, strays, s.engine.Title),
 			slices.Insert(v.tracing(s.engine, "URL"), 0,

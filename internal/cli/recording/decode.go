@@ -10,7 +10,8 @@ import (
 	"go.opentelemetry.io/collector/pdata/pmetric"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
-	"github.com/phasetree/phasetree/internal/engine/dynamo"
+	"github.com/phasetree/phasetree/internal/engine"
+	"github.com/phasetree/phasetree/internal/engine/all"
 	"github.com/phasetree/phasetree/internal/view/terminal"
 )
 
@@ -86,27 +87,27 @@ func (r *Reader) decode(p piece) (Document, error) {
 	}
 }
 
-func (r *Reader) fromLogs(logs plog.Logs) (Document, error) {
-	doc := Document{Kind: Records, Traces: ptrace.NewTraces()}
-	tally, _ := dynamo.FromLogs(logs, r.Backend, func(td ptrace.Traces) error { // The only errors are this function's.
+func (r *Reader) fromLogs(logs plog.Logs) (doc Document, fault error) {
+	doc = Document{Kind: Records, Traces: ptrace.NewTraces()}
+	for _, e := range all.Recorded {
+		td, err := e.Records.FromLogs(logs, r.Backends[e.Name])
 		td.ResourceSpans().MoveAndAppendTo(doc.Traces.ResourceSpans())
-		return nil
-	})
-	return doc, tally.Fault
+		fault = errors.Join(fault, err)
+	}
+	return doc, fault
 }
 
 func (r *Reader) fromRecord(p piece) (Document, error) {
-	record, err := dynamo.Parse(string(p.data))
-	doc := Document{Kind: Records, Traces: ptrace.NewTraces()}
-	switch {
-	case errors.Is(err, dynamo.ErrNoRecord):
-		return Document{}, unknownJSON(p)
-	case errors.Is(err, dynamo.ErrOtherEvent):
-		return doc, nil
-	case err == nil:
-		record.Write(dynamo.NewScope(doc.Traces.ResourceSpans().AppendEmpty()), r.Backend)
+	for _, e := range all.Recorded {
+		td, err := e.Records.FromText(string(p.data), r.Backends[e.Name])
+		if errors.Is(err, engine.ErrOtherEvent) {
+			err = nil
+		}
+		if !errors.Is(err, engine.ErrNoRecord) {
+			return Document{Kind: Records, Traces: td}, err
+		}
 	}
-	return doc, err
+	return Document{}, unknownJSON(p)
 }
 
 const otlpJSON = "OTLP/JSON"

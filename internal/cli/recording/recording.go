@@ -18,7 +18,6 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/phasetree/phasetree/internal/engine/dynamo"
 	"github.com/phasetree/phasetree/internal/view/terminal"
 )
 
@@ -64,7 +63,8 @@ func (f Fault) Error() string {
 
 // Reader passes on the documents of files, in order. A bad document costs only itself.
 type Reader struct {
-	Backend dynamo.Backend
+	// Backends names, by engine, the engine behind its records.
+	Backends map[string]string
 	// Take gets each document. An error ends the reading.
 	Take  func(Document) error
 	Fault func(Fault)

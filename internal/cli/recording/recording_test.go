@@ -113,7 +113,7 @@ func TestCutGzipGivesWhatCameBefore(t *testing.T) {
 
 func TestDynamoRecords(t *testing.T) {
 	for name, want := range map[string]int{
-		"request-trace.jsonl": 31, "request-trace.otlp-logs.jsonl": 27, "stderr.log": 17, "segments.000000.jsonl.gz": 21, "segments.000001.jsonl.gz": 6,
+		"request-trace.jsonl": 32, "request-trace.otlp-logs.jsonl": 28, "stderr.log": 17, "segments.000000.jsonl.gz": 21, "segments.000001.jsonl.gz": 7,
 	} {
 		spans, faults := read(t, file(t, "dynamo/"+name))
 		assert.Equal(t, want, spans, name)

@@ -2,6 +2,8 @@
 package all
 
 import (
+	"slices"
+
 	"github.com/phasetree/phasetree/internal/engine"
 	"github.com/phasetree/phasetree/internal/engine/dynamo"
 	"github.com/phasetree/phasetree/internal/engine/llamacpp"
@@ -26,6 +28,9 @@ var All = []*engine.Engine{
 	&ollama.Engine,
 	&lmdeploy.Engine,
 }
+
+// Recorded lists the engines that write request records.
+var Recorded = slices.DeleteFunc(slices.Clone(All), func(e *engine.Engine) bool { return e.Records == nil })
 
 // ByName finds an engine by its value of phasetree.engine; nil if there is none.
 func ByName(name string) *engine.Engine {

@@ -11,6 +11,7 @@ var Engine = engine.Engine{
 	Name:    Name,
 	Title:   "Dynamo",
 	Spans:   &spans,
+	Records: &records,
 	Metrics: &metrics,
 	Setup:   &setup,
 

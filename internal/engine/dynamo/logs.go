@@ -13,6 +13,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/plog"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
+	"github.com/phasetree/phasetree/internal/engine"
 	"github.com/phasetree/phasetree/internal/model/attr"
 	"github.com/phasetree/phasetree/internal/model/phase"
 	"github.com/phasetree/phasetree/internal/model/spanio"
@@ -26,6 +27,27 @@ const (
 )
 
 var errBadMember = fmt.Errorf("a gzip member is cut off, damaged or over %d MiB", maxMember>>20)
+
+var records = engine.Records{
+	BackendUsage: "the `engine` behind Dynamo's records: vllm, sglang or tensorrt_llm; only a disaggregated request with no span needs it",
+	CheckBackend: func(backend string) error { return Backend(backend).Validate() },
+	FromText: func(text, backend string) (ptrace.Traces, error) {
+		td := ptrace.NewTraces()
+		record, err := Parse(text)
+		if err == nil {
+			record.Write(newScope(td.ResourceSpans().AppendEmpty()), Backend(backend))
+		}
+		return td, err
+	},
+	FromLogs: func(logs plog.Logs, backend string) (ptrace.Traces, error) {
+		all := ptrace.NewTraces()
+		tally, _ := FromLogs(logs, Backend(backend), func(td ptrace.Traces) error { // The only errors are this function's.
+			td.ResourceSpans().MoveAndAppendTo(all.ResourceSpans())
+			return nil
+		})
+		return all, tally.Fault
+	},
+}
 
 // Tally says what a batch of logs held.
 type Tally struct {
@@ -44,14 +66,14 @@ func FromLogs(logs plog.Logs, backend Backend, send func(ptrace.Traces) error) (
 		var spans ptrace.SpanSlice
 		opened := false
 		model := spanio.TextOf(source.Resource().Attributes(), attr.Model)
-		for record, err := range records(source) {
+		for record, err := range recordsIn(source) {
 			if !tally.count(err) {
 				continue
 			}
 			if !opened {
 				resource := td.ResourceSpans().AppendEmpty()
 				source.Resource().CopyTo(resource.Resource())
-				spans, opened = NewScope(resource), true
+				spans, opened = newScope(resource), true
 			}
 			if record.model == "" {
 				record.model = model
@@ -73,7 +95,7 @@ func FromLogs(logs plog.Logs, backend Backend, send func(ptrace.Traces) error) (
 	return tally, send(td)
 }
 
-func records(source plog.ResourceLogs) iter.Seq2[Record, error] {
+func recordsIn(source plog.ResourceLogs) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		for _, scope := range source.ScopeLogs().All() {
 			for _, log := range scope.LogRecords().All() {
@@ -120,8 +142,8 @@ func inflate(member string, yield func(Record, error) bool) bool {
 	return lines.Err() == nil && limited.N > 0 || yield(Record{}, errBadMember)
 }
 
-// NewScope adds a scope for records' spans to a resource, and names its service if nothing has.
-func NewScope(resource ptrace.ResourceSpans) ptrace.SpanSlice {
+// newScope adds a scope for records' spans to a resource, and names its service if nothing has.
+func newScope(resource ptrace.ResourceSpans) ptrace.SpanSlice {
 	if name, had := resource.Resource().Attributes().GetOrPutEmpty(attr.ServiceName); !had {
 		name.SetStr(Name)
 	}
@@ -132,9 +154,9 @@ func (t *Tally) count(err error) (isRequest bool) {
 	switch {
 	case err == nil:
 		t.Requests++
-	case errors.Is(err, ErrOtherEvent):
+	case errors.Is(err, engine.ErrOtherEvent):
 		t.OtherEvents++
-	case errors.Is(err, ErrNoRecord):
+	case errors.Is(err, engine.ErrNoRecord):
 		t.NoRecords++
 	default:
 		if t.Malformed++; t.Fault == nil {

@@ -18,12 +18,6 @@ import (
 // MaxRecord is the longest record in bytes. A prompt of a million tokens makes one of about 1.3 MB.
 const MaxRecord = 4 << 20
 
-// Parse's answers for text that gives no request and is not at fault.
-var (
-	ErrNoRecord   = errors.New("not a Dynamo request record")
-	ErrOtherEvent = errors.New("not a request_end event")
-)
-
 // Record is a request_end record. It holds no text of the user's.
 type Record struct {
 	span                        phase.Interval
@@ -47,10 +41,10 @@ var parsers fastjson.ParserPool
 func Parse(text string) (Record, error) {
 	text = strings.TrimLeft(text, "\ufeff \t\r\n")
 	if !strings.HasPrefix(text, "{") || !strings.Contains(text, ".trace.v") {
-		return Record{}, ErrNoRecord
+		return Record{}, engine.ErrNoRecord
 	}
 	if !strings.Contains(text, `"request_end"`) && strings.Contains(text, `"event_type"`) {
-		return Record{}, ErrOtherEvent
+		return Record{}, engine.ErrOtherEvent
 	}
 	if len(text) > MaxRecord {
 		return Record{}, fmt.Errorf("the record is over %d MiB", MaxRecord>>20)
@@ -66,9 +60,9 @@ func Parse(text string) (Record, error) {
 	}
 	switch schema := event.GetStringBytes("schema"); {
 	case string(schema) != "dynamo.request.trace.v1" && string(schema) != "dynamo.agent.trace.v1":
-		return Record{}, ErrNoRecord
+		return Record{}, engine.ErrNoRecord
 	case string(event.GetStringBytes("event_type")) != "request_end":
-		return Record{}, ErrOtherEvent
+		return Record{}, engine.ErrOtherEvent
 	}
 	return read(event)
 }

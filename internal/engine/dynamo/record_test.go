@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
+	"github.com/phasetree/phasetree/internal/engine"
 	"github.com/phasetree/phasetree/internal/model/phase"
 	"github.com/phasetree/phasetree/internal/testing/testbed"
 )
@@ -79,9 +80,9 @@ func TestUncountedOutputIsNotZero(t *testing.T) {
 
 func TestWhatGivesNoRequest(t *testing.T) {
 	for text, want := range map[string]string{
-		recordAt(t, 10):      ErrOtherEvent.Error(),
-		recordAt(t, 11):      ErrOtherEvent.Error(),
-		`{"level":"info"}`:   ErrNoRecord.Error(),
+		recordAt(t, 10):      engine.ErrOtherEvent.Error(),
+		recordAt(t, 11):      engine.ErrOtherEvent.Error(),
+		`{"level":"info"}`:   engine.ErrNoRecord.Error(),
 		recordAt(t, 1)[:400]: "cut off",
 		strings.Replace(recordAt(t, 1), `"request_id"`, `"id"`, 1):        "no request_id",
 		strings.Replace(recordAt(t, 1), "1790000000000", "-1", 1):         "no request_received_ms",
