@@ -5,8 +5,8 @@ receivers:
   inference:
     otlp:
       protocols:
-        grpc: {endpoint: "localhost:4317"}
-        http: {endpoint: "localhost:4318"}
+        grpc: {endpoint: "localhost:4317", middlewares: [{id: otlp_gate}]}
+        http: {endpoint: "localhost:4318", middlewares: [{id: otlp_gate}]}
     targets:
       - endpoint: ${env:PHASETREE_ENGINE:-http://localhost:8000} # the frontend
   file_log/plain:
@@ -55,8 +55,13 @@ exporters:
   prometheus:
     endpoint: localhost:8889
     enable_open_metrics: true # for exemplars
+    # No reader can hold up a stop.
+    read_header_timeout: 2s
+    read_timeout: 2s
+    middlewares: [{id: otlp_gate}]
 
 extensions:
+  otlp_gate: {memory_limit_mib: "${env:PHASETREE_MEMORY_MIB:-1024}"}
   file_storage:
     directory: ${env:PHASETREE_DATA:-data}
     create_directory: true
@@ -64,7 +69,7 @@ extensions:
   health_check: {endpoint: "localhost:13133"}
 
 service:
-  extensions: [file_storage, health_check]
+  extensions: [otlp_gate, file_storage, health_check]
   pipelines:
     # Records can hold prompts: send these logs to no exporter.
     logs:

@@ -10,8 +10,16 @@ exporters:
   prometheus:
     endpoint: ${env:PHASETREE_METRICS_ENDPOINT:-localhost:8889}
     enable_open_metrics: true # for exemplars
+    # No reader can hold up a stop.
+    read_header_timeout: 2s
+    read_timeout: 2s
+    middlewares: [{id: otlp_gate}]
+
+extensions:
+  otlp_gate: {}
 
 service:
+  extensions: [otlp_gate]
   telemetry:
     logs: {disable_zap_resource: true, disable_caller: true, disable_stacktrace: true}
   pipelines:

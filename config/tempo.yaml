@@ -4,8 +4,8 @@ receivers:
   inference:
     otlp:
       protocols:
-        grpc: {endpoint: "localhost:4317"}
-        http: {endpoint: "localhost:4318"}
+        grpc: {endpoint: "localhost:4317", middlewares: [{id: otlp_gate}]}
+        http: {endpoint: "localhost:4318", middlewares: [{id: otlp_gate}]}
     targets:
       # Its metrics page gives the model's name, which vLLM's spans lack.
       - endpoint: ${env:PHASETREE_ENGINE:-http://localhost:8000}
@@ -33,8 +33,13 @@ exporters:
   prometheus:
     endpoint: localhost:8889
     enable_open_metrics: true # for exemplars
+    # No reader can hold up a stop.
+    read_header_timeout: 2s
+    read_timeout: 2s
+    middlewares: [{id: otlp_gate}]
 
 extensions:
+  otlp_gate: {memory_limit_mib: "${env:PHASETREE_MEMORY_MIB:-1024}"}
   file_storage:
     directory: ${env:PHASETREE_DATA:-data}
     create_directory: true
@@ -42,7 +47,7 @@ extensions:
   health_check: {endpoint: "localhost:13133"}
 
 service:
-  extensions: [file_storage, health_check]
+  extensions: [otlp_gate, file_storage, health_check]
   pipelines:
     traces:
       receivers: [inference]

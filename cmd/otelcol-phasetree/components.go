@@ -17,6 +17,7 @@ import (
 	dynamoconnector "github.com/phasetree/phasetree/connector/dynamoconnector"
 	phasemetricsconnector "github.com/phasetree/phasetree/connector/phasemetricsconnector"
 	waterfallexporter "github.com/phasetree/phasetree/exporter/waterfallexporter"
+	otlpgateextension "github.com/phasetree/phasetree/extension/otlpgateextension"
 	phasetreeprocessor "github.com/phasetree/phasetree/processor/phasetreeprocessor"
 	inferenceproxyreceiver "github.com/phasetree/phasetree/receiver/inferenceproxyreceiver"
 	inferencereceiver "github.com/phasetree/phasetree/receiver/inferencereceiver"
@@ -57,6 +58,7 @@ func components() (otelcol.Factories, error) {
 	}
 
 	factories.Extensions, err = otelcol.MakeFactoryMap[extension.Factory](
+		otlpgateextension.NewFactory(),
 		healthcheckextension.NewFactory(),
 		filestorage.NewFactory(),
 		bearertokenauthextension.NewFactory(),
@@ -66,6 +68,7 @@ func components() (otelcol.Factories, error) {
 		return otelcol.Factories{}, err
 	}
 	factories.ExtensionModules = makeModulesMap(factories.Extensions, map[component.Type]string{
+		otlpgateextension.NewFactory().Type():        "github.com/phasetree/phasetree v0.0.0",
 		healthcheckextension.NewFactory().Type():     "github.com/open-telemetry/opentelemetry-collector-contrib/extension/healthcheckextension v0.165.0",
 		filestorage.NewFactory().Type():              "github.com/open-telemetry/opentelemetry-collector-contrib/extension/storage/filestorage v0.165.0",
 		bearertokenauthextension.NewFactory().Type(): "github.com/open-telemetry/opentelemetry-collector-contrib/extension/bearertokenauthextension v0.165.0",

@@ -1,4 +1,5 @@
 extensions:
+  otlp_gate: {memory_limit_mib: 920}
   file_storage:
     directory: /var/lib/phasetree
 
@@ -6,8 +7,8 @@ receivers:
   inference:
     otlp:
       protocols:
-        grpc: {endpoint: "0.0.0.0:4317"}
-        http: {endpoint: "0.0.0.0:4318"}
+        grpc: {endpoint: "0.0.0.0:4317", middlewares: [{id: otlp_gate}]}
+        http: {endpoint: "0.0.0.0:4318", middlewares: [{id: otlp_gate}]}
     native_metrics: false
     targets:
       # Docker hides a sender's address, so the engine must name itself:
@@ -36,9 +37,13 @@ exporters:
     endpoint: 0.0.0.0:8889
     enable_open_metrics: true # for exemplars
     without_scope_info: true
+    # No reader can hold up a stop.
+    read_header_timeout: 2s
+    read_timeout: 2s
+    middlewares: [{id: otlp_gate}]
 
 service:
-  extensions: [file_storage]
+  extensions: [otlp_gate, file_storage]
   pipelines:
     traces:
       receivers: [inference]

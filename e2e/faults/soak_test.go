@@ -62,7 +62,7 @@ func TestSoak(t *testing.T) {
 		"receivers::inference::kubernetes={namespaces: [soak], selector: app=engine}", "receivers::inference::collection_interval=2s",
 		// Shortened, like the pods' lives, so that series come and go many times.
 		"connectors::phase_metrics={interval: 5s, expiry: 1m}", "exporters::prometheus::metric_expiration=1m",
-		"extensions::pprof::endpoint="+profiles, "service::extensions=[file_storage, health_check, pprof]")
+		"extensions::pprof::endpoint="+profiles, "service::extensions=[otlp_gate, file_storage, health_check, pprof]")
 	g.backend.forgets = true
 	g.backend.serve(t)
 	g.start(t, "KUBECONFIG="+cluster.Kubeconfig, "KUBERNETES_SERVICE_HOST=")

@@ -23,7 +23,7 @@ attributes:
     name_override: reason
     description: Why the request was refused.
     type: string
-    enum: [too_large, malformed, busy]
+    enum: [too_large, malformed, busy, incomplete]
   result:
     description: Whether one target fitted, none or several.
     type: string
@@ -48,7 +48,7 @@ telemetry:
     inference_otlp_refusals:
       enabled: true
       stability: alpha
-      description: OTLP requests that were refused before they were decoded.
+      description: OTLP requests that were refused before they reached a pipeline.
       unit: "{request}"
       attributes: [refusal]
       sum: {value_type: int, monotonic: true}

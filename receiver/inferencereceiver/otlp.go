@@ -15,6 +15,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.uber.org/zap"
 
+	"github.com/phasetree/phasetree/internal/delivery/intake"
 	"github.com/phasetree/phasetree/internal/engine"
 	"github.com/phasetree/phasetree/internal/engine/all"
 	"github.com/phasetree/phasetree/internal/server/directory"
@@ -38,32 +39,21 @@ func (r *inferenceReceiver) otlpConfig() *otlpreceiver.Config {
 	return &cfg
 }
 
-// startOTLP runs the stock receiver, which is one component for all signals.
 func (r *inferenceReceiver) startOTLP(ctx context.Context, host component.Host) error {
 	cfg := r.otlpConfig()
 	if cfg == nil {
 		return nil
 	}
-	cfg, host = r.gated(*cfg, host)
-	factory, settings := otlpreceiver.NewFactory(), r.settings
-	settings.ID = component.NewIDWithName(factory.Type(), r.settings.ID.String())
-	var err error
+	next := intake.Consumers{Metrics: r.metrics, Logs: r.logs}
 	if r.traces != nil {
-		if r.otlp, err = factory.CreateTraces(ctx, settings, cfg, r.joining()); err != nil {
-			return err
-		}
+		next.Traces = r.joining()
 	}
-	if r.metrics != nil {
-		if r.otlp, err = factory.CreateMetrics(ctx, settings, cfg, r.metrics); err != nil {
-			return err
-		}
-	}
-	if r.logs != nil {
-		if r.otlp, err = factory.CreateLogs(ctx, settings, cfg, r.logs); err != nil {
-			return err
-		}
-	}
-	return r.otlp.Start(ctx, host)
+	settings := r.settings
+	settings.ID = component.MustNewIDWithName("otlp", r.settings.ID.String()) // apart from what is scraped
+	r.otlp = intake.NewServer(settings, next, func(ctx context.Context, reason intake.Reason) {
+		r.telemetry.InferenceOtlpRefusals.Add(ctx, 1, metric.WithAttributes(attribute.String("reason", string(reason))))
+	})
+	return r.otlp.Start(ctx, host, cfg)
 }
 
 // joiner stamps spans on their way to the next consumer.

@@ -16,6 +16,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.uber.org/zap"
 
+	"github.com/phasetree/phasetree/internal/delivery/intake"
 	"github.com/phasetree/phasetree/internal/scrape"
 	"github.com/phasetree/phasetree/internal/server/directory"
 	"github.com/phasetree/phasetree/internal/server/pods"
@@ -39,7 +40,7 @@ type inferenceReceiver struct {
 	servers          *directory.Index
 	pool             *scrape.Pool
 	stopWatching     func()
-	otlp             component.Component
+	otlp             *intake.Server
 }
 
 func (r *inferenceReceiver) Start(ctx context.Context, host component.Host) (err error) {
@@ -142,13 +143,13 @@ func (r *inferenceReceiver) Shutdown(ctx context.Context) (err error) {
 	r.stopped.Do(func() {
 		r.release()
 		if r.otlp != nil {
-			err = r.otlp.Shutdown(ctx)
+			r.otlp.Shutdown(ctx)
 		}
 		if r.stopWatching != nil {
 			r.stopWatching()
 		}
 		if r.pool != nil {
-			err = errors.Join(err, r.pool.Stop(ctx))
+			err = r.pool.Stop(ctx)
 		}
 		if r.telemetry != nil {
 			r.telemetry.Shutdown()

@@ -11,6 +11,7 @@ metadata:
 data:
   config.yaml: |
     extensions:
+      otlp_gate: {memory_limit_mib: 180}
       file_storage:
         directory: /var/lib/phasetree
     receivers:
@@ -37,8 +38,12 @@ data:
       prometheus:
         endpoint: 0.0.0.0:8889
         without_scope_info: true
+        # No reader can hold up a stop.
+        read_header_timeout: 2s
+        read_timeout: 2s
+        middlewares: [{id: otlp_gate}]
     service:
-      extensions: [file_storage]
+      extensions: [otlp_gate, file_storage]
       pipelines:
         traces: {receivers: [inference_proxy], exporters: [otlp_grpc]}
         metrics: {receivers: [inference_proxy], exporters: [prometheus]}

@@ -11,6 +11,8 @@
 {{- end -}}
 
 extensions:
+  otlp_gate:
+    memory_limit_mib: {{ div (mul $memory 90) 100 }}
   health_check:
     endpoint: 0.0.0.0:{{ $v.ports.health }}
   file_storage:
@@ -27,6 +29,7 @@ receivers:
         {{- range $protocol, $port := dict "grpc" $v.ports.otlpGrpc "http" $v.ports.otlpHttp }}
         {{ $protocol }}:
           endpoint: 0.0.0.0:{{ $port }}
+          middlewares: [{id: otlp_gate}]
           {{- if $v.otlp.tlsSecret }}
           tls:
             {{- include "phasetree.certificate" "otlp" | nindent 12 }}
@@ -111,6 +114,10 @@ exporters:
     enable_open_metrics: true # for exemplars
     without_scope_info: true
     metric_expiration: {{ max 60 (mul $interval 4) }}s
+    # No reader can hold up a stop.
+    read_header_timeout: 2s
+    read_timeout: 2s
+    middlewares: [{id: otlp_gate}]
     {{- else if eq $v.metrics.mode "remoteWrite" }}
     http:
       {{- include "phasetree.client" (list "metrics" $v.metrics $v.metrics.endpoint) | nindent 6 }}
@@ -134,7 +141,7 @@ exporters:
   {{- end }}
 
 service:
-  extensions: [health_check, file_storage{{ range $tokens }}, bearertokenauth/{{ . }}{{ end }}]
+  extensions: [otlp_gate, health_check, file_storage{{ range $tokens }}, bearertokenauth/{{ . }}{{ end }}]
   pipelines:
     {{- if $v.kafka.brokers }}
     traces/kafka:

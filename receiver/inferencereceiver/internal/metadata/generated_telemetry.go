@@ -102,7 +102,7 @@ func NewTelemetryBuilder(settings component.TelemetrySettings, options ...Teleme
 	errs = errors.Join(errs, err)
 	builder.InferenceOtlpRefusals, err = builder.meter.Int64Counter(
 		"otelcol_inference_otlp_refusals",
-		metric.WithDescription("OTLP requests that were refused before they were decoded. [Alpha]"),
+		metric.WithDescription("OTLP requests that were refused before they reached a pipeline. [Alpha]"),
 		metric.WithUnit("{request}"),
 	)
 	errs = errors.Join(errs, err)

@@ -56,7 +56,7 @@ func AssertEqualInferenceJoins(t *testing.T, tt *componenttest.Telemetry, dps []
 func AssertEqualInferenceOtlpRefusals(t *testing.T, tt *componenttest.Telemetry, dps []metricdata.DataPoint[int64], opts ...metricdatatest.Option) {
 	want := metricdata.Metrics{
 		Name:        "otelcol_inference_otlp_refusals",
-		Description: "OTLP requests that were refused before they were decoded. [Alpha]",
+		Description: "OTLP requests that were refused before they reached a pipeline. [Alpha]",
 		Unit:        "{request}",
 		Data: metricdata.Sum[int64]{
 			Temporality: metricdata.CumulativeTemporality,
