@@ -7,6 +7,7 @@ tests:
     input_series:
       - {series: 'phasetree_requests_waiting{phasetree_instance="hung"}', values: 4x30}
       - {series: 'phasetree_requests_finished_total{phasetree_instance="hung"}', values: 0+9x10 90x20}
+      - {series: 'phasetree_requests_finished_total{phasetree_instance="hung", phasetree_outcome="rejected"}', values: 0+9x30}
       # Its counter would appear with its first request.
       - {series: 'phasetree_requests_awaiting_kv{phasetree_instance="no-link"}', values: 0x10 2x20}
       - {series: 'phasetree_requests_waiting{phasetree_instance="no-link"}', values: 0x30}
@@ -61,7 +62,7 @@ tests:
           - exp_labels: {severity: warning, phasetree_instance: slow}
             exp_annotations:
               summary: slow takes 24s to the first token (p95)
-              description: See on the dashboard whether queue, prefill or the KV transfer grew.
+              description: See on the dashboard which phase grew. For queue_or_transfer, compare the link with the slots; for kv_wait, look at the prefill pods.
 
   - name: the queue is slow
     interval: 1m
@@ -87,7 +88,7 @@ tests:
           - exp_labels: {severity: warning, phasetree_instance: full, phasetree_phase: queue}
             exp_annotations:
               summary: Requests wait 24s on full (p95)
-              description: If the model's other pods queue too, add pods; if not, look at the router. On a vLLM decode pod this includes the KV transfer.
+              description: If the model's other pods queue too, add pods; if not, look at the router. On a vLLM decode pod this includes the KV transfer, so first see whether that grew.
 
   - name: decode is slow
     interval: 1m
@@ -150,6 +151,7 @@ tests:
       - {series: 'phasetree_requests_finished_total{gen_ai_request_model="chat", phasetree_outcome="error", phasetree_role="decode"}', values: 0+8x30}
       - {series: 'phasetree_requests_finished_total{gen_ai_request_model="chat", phasetree_outcome="success", phasetree_role="decode"}', values: 0+92x30}
       - {series: 'phasetree_requests_finished_total{gen_ai_request_model="chat", phasetree_outcome="success", phasetree_role="prefill"}', values: 0+100x30}
+      - {series: 'phasetree_requests_finished_total{gen_ai_request_model="chat", phasetree_outcome="rejected", phasetree_role="decode"}', values: 0+100x30}
       # Quiet: clients that leave, and too few requests.
       - {series: 'phasetree_requests_finished_total{gen_ai_request_model="code", phasetree_outcome="aborted"}', values: 0+50x30}
       - {series: 'phasetree_requests_finished_total{gen_ai_request_model="code", phasetree_outcome="error"}', values: 0+1x30}
@@ -164,6 +166,25 @@ tests:
             exp_annotations:
               summary: 8% of requests for chat fail
               description: Find the pods with errors and read their logs. Requests whose client left are no errors.
+
+  - name: requests are rejected
+    interval: 1m
+    input_series:
+      - {series: 'phasetree_requests_finished_total{instance="prod.a", phasetree_instance="a", phasetree_outcome="rejected"}', values: 0+10x30}
+      - {series: 'phasetree_requests_finished_total{instance="prod.a", phasetree_instance="a", phasetree_outcome="unknown", gen_ai_request_model="chat"}', values: 0+90x30}
+      # Quiet: its namesake in another namespace, and too few requests.
+      - {series: 'phasetree_requests_finished_total{instance="test.a", phasetree_instance="a", phasetree_outcome="rejected"}', values: 0+1x30}
+      - {series: 'phasetree_requests_finished_total{instance="test.a", phasetree_instance="a", phasetree_outcome="success"}', values: 0+900x30}
+      - {series: 'phasetree_requests_finished_total{instance="rare", phasetree_instance="rare", phasetree_outcome="rejected"}', values: 0+1x30}
+    alert_rule_test:
+      - {alertname: PhasetreeRequestsRejected, eval_time: 4m, exp_alerts: []}
+      - alertname: PhasetreeRequestsRejected
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: prod.a, phasetree_instance: a}
+            exp_annotations:
+              summary: a rejects 10% of its requests
+              description: It is at its limit of waiting requests. If the model's other pods are too, add pods; if not, look at the router.
 
   - name: a target is down
     interval: 1m
@@ -229,7 +250,8 @@ tests:
       - {series: 'phasetree_requests_finished_total{phasetree_engine="sglang"}', values: 0+100x100}
       - {series: 'phasetree_requests_finished_total{phasetree_engine="tgi"}', values: 0+100x100}
       - {series: 'phasetree_requests_traced_total{phasetree_engine="tgi"}', values: 0+9x10 90x90}
-      # Quiet: sampled, nearly idle, and with no tracing of its own.
+      # Quiet: sampled, nearly idle, only rejecting, and with no tracing of its own.
+      - {series: 'phasetree_requests_finished_total{phasetree_engine="tensorrt_llm", phasetree_outcome="rejected"}', values: 0+100x100}
       - {series: 'phasetree_requests_finished_total{phasetree_engine="vllm"}', values: 0+100x100}
       - {series: 'phasetree_requests_traced_total{phasetree_engine="vllm"}', values: 0+1x100}
       - {series: 'phasetree_requests_finished_total{phasetree_engine="triton"}', values: 0+5x100}

@@ -8,10 +8,12 @@ import (
 
 // Labels, as Prometheus spells them.
 const (
-	engine  = "phasetree_engine"
-	model   = "gen_ai_request_model"
-	role    = "phasetree_role"
-	pod     = "phasetree_instance"
+	engine = "phasetree_engine"
+	model  = "gen_ai_request_model"
+	role   = "phasetree_role"
+	pod    = "phasetree_instance"
+	// server is a pod's name with its namespace, on metrics from pages and from spans alike.
+	server  = "instance"
 	phase   = "phasetree_phase"
 	timing  = "phasetree_timing"
 	outcome = "phasetree_outcome"
@@ -19,6 +21,9 @@ const (
 
 // once leaves out the prefill leg, which counts a request and its prompt again.
 const once = role + `!="prefill"`
+
+// admitted leaves out rejected requests, which have no tokens and no trace.
+const admitted = outcome + `!="rejected"`
 
 // group is the labels that a panel keeps apart.
 type group []string
@@ -29,7 +34,7 @@ var (
 	perModel = group{engine, model}
 	// The legs of a disaggregated request do different work.
 	perRole = perModel.and(role)
-	perPod  = perRole.and(pod)
+	perPod  = perRole.and(pod, server)
 )
 
 func (g group) and(labels ...string) group { return slices.Concat(g, labels) }
@@ -41,7 +46,8 @@ type query struct{ expr, legend string }
 
 // show names each line of an expression by the group's labels.
 func (g group) show(format string, args ...any) query {
-	return query{fmt.Sprintf(format, args...), "{{" + strings.Join(g, "}} {{") + "}}"}
+	shown := slices.DeleteFunc(slices.Clone(g), func(label string) bool { return label == pod }) // server has the name too.
+	return query{fmt.Sprintf(format, args...), "{{" + strings.Join(shown, "}} {{") + "}}"}
 }
 
 // named tells a query's lines from those of the panel's other queries.

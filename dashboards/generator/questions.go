@@ -30,8 +30,8 @@ const (
 	leftOut = " vLLM neither counts nor traces a request whose client left."
 )
 
-// requests counts each one once.
-var requests = frontmost(rate(finished, once))
+// requests counts each one that was served, once.
+var requests = frontmost(rate(finished, once, admitted))
 
 var variables = []struct{ name, label, from string }{
 	{"engine", engine, "{" + anyServer + "}"},
@@ -68,7 +68,7 @@ var questions = []struct {
 	{"In which phase?", []panel{
 		graph("Mean time in each phase, all traffic", units.Seconds, "From the engine's own histograms, so sampling does not touch it. Engines differ in the phases that they time. The queue of a vLLM decode pod includes the KV transfer.",
 			perRole.and(phase).ratio(rate(enginePhase+"_sum"), rate(enginePhase+"_count"))),
-		graph("Time in each phase, p95 of traced requests", units.Seconds, "From spans, with the same fine buckets for every engine.",
+		graph("Time in each phase, p95 of traced requests", units.Seconds, "From spans, with the same fine buckets for every engine. kv_wait holds the prefill leg's queue, prefill and transfer, so never add it to them.",
 			perRole.and(phase).quantile(0.95, tracedPhase)),
 	}},
 	{"Show me such a request", []panel{{
@@ -81,7 +81,7 @@ var questions = []struct {
 			perRole.sum(series(waiting)).named("waiting"), perRole.sum(frontmost(series(running))).named("running")),
 		graph("Pods with most requests waiting", units.Short, "A queue on every pod needs more pods. A queue on one needs better routing.",
 			perPod.sum(series(waiting)).top()),
-		graph("Requests per second", units.RequestsPerSecond, "Finished requests. A disaggregated one counts once."+leftOut,
+		graph("Requests per second", units.RequestsPerSecond, "Finished requests, without those rejected. A disaggregated one counts once."+leftOut,
 			perModel.sum(requests)),
 	}},
 	{"Is the KV cache full, and preempting?", []panel{
@@ -107,23 +107,25 @@ var questions = []struct {
 	{"Is it the KV transfer?", []panel{
 		graph("KV transfer as the engine measures it, p95", units.Seconds, "Trust this one first. It is empty if the engine has no such histogram.",
 			perRole.p95(rate(enginePhase+"_bucket", transfers))),
-		graph("KV transfer in traces, p95", units.Seconds, "vLLM does not time the transfer, so its figure is estimated from the decode leg's queue time.",
-			perRole.and(timing).quantile(0.95, tracedPhase, transfers)),
+		graph("KV transfer and waits for it in traces, p95", units.Seconds, "vLLM does not time the transfer, so its figure is estimated. queue_or_transfer is a wait that may be for a slot or for the link: compare it with the panel beside this one. kv_wait is a decode leg's wait for the whole prefill leg.",
+			perRole.and(phase, timing).quantile(0.95, tracedPhase, phase+`=~"kv_transfer|queue_or_transfer|kv_wait"`)),
 		graph("Requests waiting for a transfer", units.Short, "Growing while running requests do not: look at the link, not at capacity.",
 			perRole.sum(series(awaitingKV))),
 	}},
 	{"Are requests failing?", []panel{
-		graph("Requests per second by outcome", units.RequestsPerSecond, "Unknown means that the engine counts all endings together."+leftOut,
-			perModel.and(outcome).sum(requests)),
+		graph("Requests per second by outcome", units.RequestsPerSecond, "Rejected means that the pod was too busy to admit it; unknown, that the engine counts all other endings together."+leftOut,
+			perModel.and(outcome).sum(frontmost(rate(finished, once)))),
 		graph("Share of requests that ended in an error", units.PercentUnit, "By role, since either leg can fail. Empty for an engine that does not tell endings apart."+leftOut,
-			perRole.share(rate(finished, outcome+`="error"`), rate(finished, outcome+`!="unknown"`))),
+			perRole.share(rate(finished, outcome+`="error"`), rate(finished, outcome+`!~"unknown|rejected"`))),
+		graph("Share of requests rejected", units.PercentUnit, "By role, since a prefill pod can reject a request that no decode pod then sees.",
+			group{engine, role}.share(frontmost(rate(finished, outcome+`="rejected"`)), frontmost(rate(finished)))),
 	}},
 	{"Can I trust this view?", []panel{
 		graph("Targets up and down", units.Short, "A target that is down is missing from every panel above. The collector's log says why. The variables do not apply: a target that never answered has no engine or model.",
 			query{`count(up{` + pod + `!=""} == 1)`, "up"},
-			group{pod}.show(`max by (%[1]s) (1 - up{%[1]s!=""}) > 0`, pod).named("down")),
+			group{pod, server}.show(`max by (%[1]s, %[2]s) (1 - up{%[1]s!=""}) > 0`, pod, server).named("down")),
 		graph("Share of requests traced", units.PercentUnit, "Zero means that tracing is off, or that spans do not arrive. Below 100%, the panels from traces show a sample.",
-			group{engine}.share(rate(traced), frontmost(rate(finished)))),
+			group{engine}.share(rate(traced), frontmost(rate(finished, admitted)))),
 		graph("Phases skipped per second", units.Short, "Phases that were left out, since the engine's spans were missing or impossible.",
 			group{"engine", "reason"}.rare(own("processor_phasetree_skips")+" > 0", own("processor_phasetree_requests"))),
 		graph("Requests forgotten per second", units.Short, "Forgotten: the processor's memory of unfinished requests was full or too old. Late: phases that could not be passed on.",

@@ -1,18 +1,19 @@
 # Generated from dashboards/alerts.yaml by make generate. DO NOT EDIT.
 # Latency alerts read scraped histograms, since traces are sampled, and one pod
 # at a time, since bucket bounds differ. The chart's alerts.thresholds replaces
-# the numbers marked "threshold".
+# the numbers marked "threshold", and make generate the lists marked "generated".
 groups:
   - name: phasetree-engines
     rules:
       - alert: PhasetreeRequestsStuck
-        # llama.cpp counts no requests, but adds a request's tokens when it ends.
+        # A stuck pod still rejects requests. An engine that counts no requests
+        # adds a request's tokens when it ends.
         expr: |
           sum by (instance, phasetree_instance, phasetree_engine) (
             {__name__=~"phasetree_requests_(waiting|awaiting_kv)"}
           ) > 0
-          unless on (instance, phasetree_instance) increase(phasetree_requests_finished_total[3m]) > 0
-          unless on (instance, phasetree_instance) increase(phasetree_tokens_output_total{phasetree_engine="llama_cpp"}[3m]) > 0
+          unless on (instance, phasetree_instance) increase(phasetree_requests_finished_total{phasetree_outcome!="rejected"}[3m]) > 0
+          unless on (instance, phasetree_instance) increase(phasetree_tokens_output_total{phasetree_engine=~"llama_cpp"}[3m]) > 0 # generated: engines that count no requests
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -28,7 +29,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.phasetree_instance }} takes {{ $value | humanizeDuration }} to the first token (p95)"
-          description: See on the dashboard whether queue, prefill or the KV transfer grew.
+          description: See on the dashboard which phase grew. For queue_or_transfer, compare the link with the slots; for kv_wait, look at the prefill pods.
 
       - alert: PhasetreeSlowQueue
         expr: |
@@ -39,7 +40,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Requests wait {{ $value | humanizeDuration }} on {{ $labels.phasetree_instance }} (p95)"
-          description: If the model's other pods queue too, add pods; if not, look at the router. On a vLLM decode pod this includes the KV transfer.
+          description: If the model's other pods queue too, add pods; if not, look at the router. On a vLLM decode pod this includes the KV transfer, so first see whether that grew.
 
       - alert: PhasetreeSlowDecode
         # An engine that has both histograms raises one alert.
@@ -75,7 +76,7 @@ groups:
             increase(phasetree_requests_finished_total{phasetree_outcome="error"}[5m])
           ) / (
             sum by (phasetree_engine, gen_ai_request_model, phasetree_role) (
-              increase(phasetree_requests_finished_total{phasetree_outcome!="unknown"}[5m])
+              increase(phasetree_requests_finished_total{phasetree_outcome!~"unknown|rejected"}[5m])
             ) >= 10
           ) > 0.05 # threshold
         for: 5m
@@ -83,6 +84,20 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of requests for {{ $labels.gen_ai_request_model }} fail"
           description: Find the pods with errors and read their logs. Requests whose client left are no errors.
+
+      - alert: PhasetreeRequestsRejected
+        # By pod, since a refusal may name no model.
+        expr: |
+          sum by (instance, phasetree_instance) (
+            increase(phasetree_requests_finished_total{phasetree_outcome="rejected"}[5m])
+          ) / (
+            sum by (instance, phasetree_instance) (increase(phasetree_requests_finished_total[5m])) >= 10
+          ) > 0.05 # threshold
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.phasetree_instance }} rejects {{ $value | humanizePercentage }} of its requests"
+          description: It is at its limit of waiting requests. If the model's other pods are too, add pods; if not, look at the router.
 
   - name: phasetree-telemetry
     rules:
@@ -113,10 +128,9 @@ groups:
 
       - alert: PhasetreeTracingOff
         # By engine, since spans that cannot be matched to a pod are still traces.
-        # Engines that send no request spans of their own are left out.
         expr: |
           sum by (phasetree_engine) (
-            increase(phasetree_requests_finished_total{phasetree_engine!~"llama_cpp|lmdeploy|ollama|dynamo"}[1h])
+            increase(phasetree_requests_finished_total{phasetree_outcome!="rejected", phasetree_engine=~"vllm|sglang|tensorrt_llm|triton|tgi|dynamo"}[1h]) # generated: engines with spans
           ) > 2000 # threshold
           unless on (phasetree_engine) increase(phasetree_requests_traced_total[1h]) > 0
         for: 15m

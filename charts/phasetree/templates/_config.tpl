@@ -89,7 +89,9 @@ processors:
   # Before Kafka: takes out users' text, and gives vLLM its phases, since the
   # transfer estimate needs all of a server's requests and Kafka spreads them.
   phasetree/kafka:
-    {{- concat (list "sglang" "tgi" "triton") ($settings.skip_engines | default list) | uniq | set $settings "skip_engines" | toYaml | nindent 4 }}
+    {{- $later := list }}
+    {{- range .Files.Get "files/engines.json" | fromJsonArray }}{{ if .wholeTrace }}{{ $later = append $later .name }}{{ end }}{{ end }}
+    {{- concat (sortAlpha $later) ($settings.skip_engines | default list) | uniq | set $settings "skip_engines" | toYaml | nindent 4 }}
   {{- end }}
   {{- if $pushed }}
   # The gateway is no engine, so it must not count as a target.

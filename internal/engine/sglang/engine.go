@@ -13,4 +13,6 @@ var Engine = engine.Engine{
 	Spans:   &spans,
 	Metrics: &metrics,
 	Setup:   &setup,
+
+	PythonSDK: true,
 }

@@ -13,4 +13,7 @@ var Engine = engine.Engine{
 	Spans:   &spans,
 	Metrics: &metrics,
 	Setup:   &setup,
+
+	SelfContained: true,
+	PythonSDK:     true,
 }

@@ -14,5 +14,7 @@ var Engine = engine.Engine{
 	Metrics: &metrics,
 	Setup:   &setup,
 
-	ClientIDs: engine.ClientIDs{Match: madeFrom},
+	ClientIDs:     engine.ClientIDs{Match: madeFrom},
+	SelfContained: true,
+	PythonSDK:     true,
 }
