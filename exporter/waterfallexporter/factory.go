@@ -9,8 +9,10 @@ import (
 	"go.opentelemetry.io/collector/consumer"
 	"go.opentelemetry.io/collector/exporter"
 	"go.opentelemetry.io/collector/exporter/exporterhelper"
+	"go.opentelemetry.io/collector/pdata/ptrace"
 
 	"github.com/phasetree/phasetree/exporter/waterfallexporter/internal/metadata"
+	"github.com/phasetree/phasetree/internal/view/waterfall"
 )
 
 // NewFactory returns the factory of the waterfall exporter.
@@ -23,11 +25,12 @@ func createDefaultConfig() component.Config {
 }
 
 func createTraces(ctx context.Context, set exporter.Settings, cfg component.Config) (exporter.Traces, error) {
-	e := newExporter(cfg.(*Config), os.Stdout)
-	return exporterhelper.NewTraces(ctx, set, cfg, e.consume,
+	settings := cfg.(*Config)
+	printer := waterfall.NewPrinter(os.Stdout, settings.Wait, settings.MaxPerSecond)
+	return exporterhelper.NewTraces(ctx, set, cfg, func(_ context.Context, td ptrace.Traces) error { printer.Add(td); return nil },
 		exporterhelper.WithCapabilities(consumer.Capabilities{MutatesData: false}),
 		exporterhelper.WithTimeout(exporterhelper.TimeoutConfig{}),
-		exporterhelper.WithStart(e.start),
-		exporterhelper.WithShutdown(e.shutdown),
+		exporterhelper.WithStart(func(context.Context, component.Host) error { printer.Start(); return nil }),
+		exporterhelper.WithShutdown(func(ctx context.Context) error { printer.Stop(ctx); return nil }),
 	)
 }

@@ -16,7 +16,7 @@ const maxText = 120
 // other unprintable characters are spelled out, and a long one is cut.
 func Text(s string) string { return printable(s, maxText) }
 
-// Path is Text for a file name, which is of no use when cut.
+// Path is Text for a file name or a sentence, which is of no use when cut.
 func Path(s string) string { return printable(s, len(s)) }
 
 func printable(s string, limit int) string {

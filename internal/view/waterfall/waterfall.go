@@ -3,6 +3,7 @@ package waterfall
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -11,8 +12,23 @@ import (
 	"github.com/phasetree/phasetree/internal/view/terminal"
 )
 
-// width is the cells in a whole request's bar. With the columns around it a row fits in 80.
-const width = 36
+// A row's label and bar share these cells. With the figures after them it fits in 80.
+const (
+	labelAndBar = 47
+	usualLabel  = len("unexplained")
+)
+
+// Legend says what a phase means, where its name could mislead; else it is empty.
+func Legend(kind phase.Kind) string {
+	switch kind {
+	case phase.QueueOrTransfer:
+		return "queue_or_transfer: nothing shows whether it waited for a slot or the link"
+	case phase.KVWait:
+		return "kv_wait holds the prefill leg's phases: do not add it to them"
+	default:
+		return ""
+	}
+}
 
 // SGR parameters. Meaning never rests on colour alone.
 const (
@@ -34,11 +50,21 @@ func (s Style) Draw(r *spanio.Request) string {
 	var b strings.Builder
 	b.WriteString(s.paint(bold, title(r)))
 	if r.Error != "" {
-		b.WriteString("  " + s.paint(red, terminal.Text(r.Error)))
+		b.WriteString("  " + s.paint(red, Join(r.Error, r.Cause)))
 	}
 	fmt.Fprintf(&b, "\n%s\n", s.paint(dim, details(r)))
 
+	labels := usualLabel
 	for _, p := range r.Phases {
+		labels = max(labels, len(p.Kind.String()))
+	}
+	width := labelAndBar - labels
+	row := func(branch, label, bar, duration, rest string) {
+		fmt.Fprintf(&b, "%s %-*s %s %9s %s\n", branch, labels, label, bar, duration, rest)
+	}
+	var notes []string
+	for _, p := range r.Phases {
+		notes = append(notes, Legend(p.Kind))
 		mark, remark := "", ""
 		if p.Timing == phase.Estimated {
 			mark, remark = "~", "  estimated"
@@ -49,25 +75,24 @@ func (s Style) Draw(r *spanio.Request) string {
 		if n := len(r.Retractions); n > 0 && p.Kind == phase.Decode {
 			remark += fmt.Sprintf("  retracted ×%d", n)
 		}
-		row(&b, "├ "+p.Kind.String(), s.bar(r, p), mark+Duration(p.Duration()), share(r, p.Duration())+remark)
+		row("├", p.Kind.String(), s.bar(r, p, width), mark+Duration(p.Duration()), share(r, p.Duration())+remark)
 	}
 	if len(r.Phases) == 0 {
 		why := "the engine's spans give none"
 		if r.Note != "" {
-			why = terminal.Text(r.Note)
+			why = terminal.Path(r.Note)
 		}
 		fmt.Fprintf(&b, "└ no phases: %s\n\n", why)
 		return b.String()
 	}
-	row(&b, "└ unexplained", strings.Repeat(" ", width), Duration(r.Unexplained()), share(r, r.Unexplained()))
-	if r.Note != "" {
-		fmt.Fprintf(&b, "  %s\n", s.paint(dim, terminal.Text(r.Note)))
+	row("└", "unexplained", strings.Repeat(" ", width), Duration(r.Unexplained()), share(r, r.Unexplained()))
+	notes = append(notes, terminal.Path(r.Note))
+	for i, note := range notes {
+		if note != "" && !slices.Contains(notes[:i], note) {
+			fmt.Fprintf(&b, "  %s\n", s.paint(dim, note))
+		}
 	}
 	return b.String() + "\n"
-}
-
-func row(b *strings.Builder, label, bar, duration, rest string) {
-	fmt.Fprintf(b, "%-13s %s %9s %s\n", label, bar, duration, rest)
 }
 
 func title(r *spanio.Request) string {
@@ -104,8 +129,8 @@ func Join(parts ...string) string {
 	return strings.Join(safe, "  ")
 }
 
-func (s Style) bar(r *spanio.Request, p phase.Phase) string {
-	cell := func(d time.Duration) int { return min(max(int(fraction(r, d)*width+0.5), 0), width) }
+func (s Style) bar(r *spanio.Request, p phase.Phase, width int) string {
+	cell := func(d time.Duration) int { return min(max(int(fraction(r, d)*float64(width)+0.5), 0), width) }
 	from := min(cell(phase.Between(r.Start, p.Start)), width-1)
 	cells := cell(phase.Between(r.Start, p.End)) - from
 	fill := "█"

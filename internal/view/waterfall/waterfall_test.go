@@ -39,6 +39,23 @@ func TestDraw(t *testing.T) {
 	assert.Contains(t, Style{Color: true}.Draw(sample()), "\x1b[35m░")
 }
 
+func TestDrawsADecodeLegsWaitsAndSaysWhatTheyMean(t *testing.T) {
+	r := sample()
+	r.Phases, r.ID, r.Error, r.Note = nil, "", "aborted", "the scheduler sent no more"
+	r.Add(phase.KVWait, phase.Measured, ms(0), ms(1200))
+	r.Add(phase.QueueOrTransfer, phase.Estimated, ms(1200), ms(2400))
+	assert.Equal(t, `llm_request  vllm  llama  pod-1  3.60 s  aborted
+│ trace ab000000000000000000000000000000  tokens 7 in
+├ kv_wait           ██████████                        1.20 s  33%
+├ queue_or_transfer           ░░░░░░░░░░             ~1.20 s  33%  estimated
+└ unexplained                                         1.20 s  33%
+  kv_wait holds the prefill leg's phases: do not add it to them
+  queue_or_transfer: nothing shows whether it waited for a slot or the link
+  the scheduler sent no more
+
+`, Style{}.Draw(r))
+}
+
 func TestSaysWhyThereAreNoPhases(t *testing.T) {
 	r := sample()
 	r.Phases, r.Note = nil, "the reply was not streamed"
@@ -58,6 +75,6 @@ func TestPhasesOutsideTheirRequestKeepTheColumns(t *testing.T) {
 	r := sample()
 	r.Interval = phase.Interval{Start: ms(1261), End: ms(1261)}
 	for _, p := range r.Phases {
-		assert.Len(t, []rune(Style{}.bar(r, p)), width)
+		assert.Len(t, []rune(Style{}.bar(r, p, 36)), 36)
 	}
 }

@@ -1,4 +1,4 @@
-package waterfallexporter
+package waterfall
 
 import (
 	"io"
@@ -12,18 +12,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
-	"github.com/phasetree/phasetree/internal/testing/testbed"
 	"github.com/phasetree/phasetree/internal/testing/workload"
 	"github.com/phasetree/phasetree/internal/trace/assemble"
 )
-
-func TestConfig(t *testing.T) {
-	_, err := testbed.LoadConfig(t, NewFactory(), "waterfall")
-	require.NoError(t, err)
-	_, err = testbed.LoadConfig(t, NewFactory(), "waterfall/bad")
-	require.ErrorContains(t, err, "'wait' is 0s")
-	require.ErrorContains(t, err, "'max_per_second' is 0")
-}
 
 // processed gives some requests' spans, and then any late phases.
 func processed(t *testing.T, engine string, requests int) (batches []ptrace.Traces) {
@@ -58,10 +49,10 @@ func (s *screen) after(d time.Duration) string {
 	return s.text.String()
 }
 
-func started(t *testing.T, out io.Writer) *waterfallExporter {
+func started(t *testing.T, out io.Writer) *Printer {
 	t.Helper()
-	e := newExporter(createDefaultConfig().(*Config), out)
-	require.NoError(t, e.start(t.Context(), nil))
+	e := NewPrinter(out, 12*time.Second, 20)
+	e.Start()
 	return e
 }
 
@@ -69,16 +60,16 @@ func TestDrawsARequestOnceItsLatePhasesCome(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		out, batches := new(screen), processed(t, "tgi", 1)
 		e := started(t, out)
-		require.NoError(t, e.consume(t.Context(), batches[0]))
+		e.Add(batches[0])
 		assert.Empty(t, out.after(10*time.Second))
-		require.NoError(t, e.consume(t.Context(), batches[1]))
+		e.Add(batches[1])
 		drawn := out.after(0)
 		assert.Contains(t, drawn, "├ decode")
 		assert.NotContains(t, drawn, "\x1b")
 
-		require.NoError(t, e.consume(t.Context(), batches[0]))
+		e.Add(batches[0])
 		assert.Contains(t, out.after(15*time.Second), "no phases")
-		require.NoError(t, e.shutdown(t.Context()))
+		e.Stop(t.Context())
 	})
 }
 
@@ -86,8 +77,8 @@ func TestSkipsUnderLoadAndSaysHowMany(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		out := new(screen)
 		e := started(t, out)
-		require.NoError(t, e.consume(t.Context(), processed(t, "vllm", 1000)[0]))
-		require.NoError(t, e.shutdown(t.Context()))
+		e.Add(processed(t, "vllm", 1000)[0])
+		e.Stop(t.Context())
 		assert.Equal(t, 100, strings.Count(out.after(0), "llm_request"))
 		assert.Contains(t, out.after(0), "900 requests skipped")
 	})
@@ -99,10 +90,10 @@ func TestTerminalThatHasStoppedReadingHoldsUpNothing(t *testing.T) {
 		defer reader.Close()
 		e, began := started(t, writer), time.Now()
 		for range 5 {
-			require.NoError(t, e.consume(t.Context(), processed(t, "vllm", 200)[0]))
+			e.Add(processed(t, "vllm", 200)[0])
 		}
 		assert.Zero(t, time.Since(began))
-		require.NoError(t, e.shutdown(t.Context()))
+		e.Stop(t.Context())
 		assert.Equal(t, drainTimeout, time.Since(began))
 	})
 }
