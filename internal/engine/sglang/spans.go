@@ -3,6 +3,7 @@ package sglang
 import (
 	"strings"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
@@ -12,40 +13,31 @@ import (
 	"github.com/phasetree/phasetree/internal/model/spanio"
 )
 
-const (
-	// autoClosed is the reason on a thread span that a destructor ended.
-	autoClosed     = "have unclosed span, auto closed"
-	maxRetractions = 16
-)
-
-// scheduler is the thread span of a request's lowest rank. Every rank repeats
-// the same slices, and any one of them tells the whole story.
-type scheduler struct {
-	phase.Interval
-	id          pcommon.SpanID
-	rank        [2]int64 // tensor, then pipeline
-	failed      bool
-	reason      string
-	retractions []phase.Interval
-}
-
 const scopeName = "sglang server"
 
 var spans = engine.Spans{Scope: scopeName, Classify: classify, NewReader: newReader}
 
 type reader struct {
-	memory     *engine.Memory
-	options    engine.Options
-	threads    *engine.Notes[thread]    // by thread span
-	schedulers *engine.Notes[scheduler] // by request span
+	memory        *engine.Memory
+	options       engine.Options
+	threads       *engine.Notes[thread]           // by thread span
+	schedulers    *engine.Notes[scheduler]        // by request span
+	decodeThreads *engine.Notes[[]pcommon.SpanID] // by trace
+
+	// These two are shared by all traces, and have their own locks.
+	waits   *lru.Cache[string, kvWait] // by bootstrap_room
+	warmUps warmUps
 }
 
 func newReader(memory *engine.Memory, options engine.Options) engine.SpanReader {
+	waits, _ := lru.New[string, kvWait](maxWaits) // It fails only for a size under 1.
 	return &reader{
-		memory:     memory,
-		options:    options,
-		threads:    engine.NewNotes[thread](memory, Name),
-		schedulers: engine.NewNotes[scheduler](memory, Name),
+		memory:        memory,
+		options:       options,
+		threads:       engine.NewNotes[thread](memory, Name),
+		schedulers:    engine.NewNotes[scheduler](memory, Name),
+		decodeThreads: engine.NewNotes[[]pcommon.SpanID](memory, Name),
+		waits:         waits,
 	}
 }
 
@@ -55,7 +47,7 @@ func classify(scope string, span ptrace.Span) engine.Class {
 		return engine.Foreign
 	}
 	if _, root := span.Attributes().Get("rid"); root {
-		if module, ok := span.Attributes().Get("module"); ok && module.Str() != "sglang::request" {
+		if module, ok := span.Attributes().Get("module"); ok && module.Str() != "sglang::request" || isWarmUp(span) {
 			return engine.Part
 		}
 		return engine.Request
@@ -66,64 +58,34 @@ func classify(scope string, span ptrace.Span) engine.Class {
 	return engine.Detail
 }
 
-func (rd *reader) Note(span ptrace.Span, class engine.Class) bool {
-	if class == engine.Part {
-		rd.schedulers.Delete(spanio.KeyOf(span)) // The root of another module.
+// isWarmUp knows the root with which a call with n above 1 caches its prompt.
+// It has no scheduler span, and none will come.
+func isWarmUp(span ptrace.Span) bool {
+	attrs := span.Attributes()
+	if n, ok := attrs.Get("gen_ai.request.n"); !ok || n.Int() <= 1 {
 		return false
 	}
-	attrs := span.Attributes()
-	label, isThread := attrs.Get("thread_label")
-	if !isThread {
-		rd.noteSlice(span)
-		return engine.KeepIfFailed(span, rd.options)
-	}
-	if strings.HasSuffix(label.Str(), "Scheduler") {
-		rd.noteScheduler(span)
-	}
-	// At trace level 1 the controller's span of every healthy request fails so.
-	spurious := label.Str() == "DP Controller" && spanio.TextOf(attrs, "reason") == autoClosed
-	return spanio.Failed(span) && !spurious
+	tokens, ok := attrs.Get(attr.CompletionTokens)
+	return ok && tokens.Int() == 0 && spanio.TextOf(attrs, attr.FinishReasons) == `["length"]`
 }
 
-func (rd *reader) noteScheduler(span ptrace.Span) {
-	root := spanio.ParentKey(span)
-	s := scheduler{Interval: spanio.IntervalOf(span), id: span.SpanID(), failed: spanio.Failed(span)}
-	for key, value := range span.Attributes().All() {
-		switch key {
-		case "tp_rank":
-			s.rank[0] = value.Int()
-		case "pp_rank":
-			s.rank[1] = value.Int()
-		case "reason", "message", "abort_info":
-			s.reason = spanio.Text(value)
+func (rd *reader) Note(span ptrace.Span, class engine.Class) bool {
+	if class == engine.Part {
+		if isWarmUp(span) {
+			rd.warmUps.add(spanio.IntervalOf(span))
 		}
-	}
-
-	best := rd.schedulers.Get(root)
-	switch {
-	case best != nil && best.id == s.id:
-		return
-	case best != nil && !s.before(best) || best == nil && rd.memory.IsSettled(root, s.Start):
-		rd.threads.Delete(root.With(s.id))
-		return
-	case best != nil:
-		rd.threads.Delete(root.With(best.id))
-	}
-	for _, event := range span.Events().All() {
-		if event.Name() == "retract" && len(s.retractions) < maxRetractions {
-			s.retractions = append(s.retractions, phase.Interval{Start: event.Timestamp(), End: event.Timestamp()})
+		// It is no request, so nothing will ask for the notes below it.
+		if s := rd.schedulers.Get(spanio.KeyOf(span)); s != nil {
+			rd.forgetThread(spanio.KeyOf(span).With(s.ID))
+			rd.schedulers.Delete(spanio.KeyOf(span))
 		}
+		return false
 	}
-	*rd.schedulers.Edit(root) = s
-}
-
-func (s *scheduler) before(other *scheduler) bool {
-	for i := range s.rank {
-		if s.rank[i] != other.rank[i] {
-			return s.rank[i] < other.rank[i]
-		}
+	if label, isThread := span.Attributes().Get("thread_label"); isThread {
+		return rd.noteThread(span, label.Str())
 	}
-	return string(s.id[:]) < string(other.id[:])
+	rd.noteSlice(span)
+	return engine.KeepIfFailed(span, rd.options)
 }
 
 func (rd *reader) Read(span ptrace.Span, r *phase.Request) engine.Pending {
@@ -135,6 +97,8 @@ func (rd *reader) Read(span ptrace.Span, r *phase.Request) engine.Pending {
 			shortID = spanio.Text(value)
 		case "module":
 			p.old = false
+		case "bootstrap_room":
+			p.room = spanio.Text(value)
 		case attr.EngineRequestID:
 			r.ID = spanio.Text(value)
 		case attr.ResponseModel:
@@ -147,22 +111,29 @@ func (rd *reader) Read(span ptrace.Span, r *phase.Request) engine.Pending {
 			r.OutputTokens = spanio.Count(value)
 		case "gen_ai.usage.cached_tokens":
 			r.CachedTokens = spanio.Count(value)
+		case attr.LatencyTTFT:
+			p.firstToken = engine.Seconds(value)
+		case "gen_ai.latency.time_in_model_prefill":
+			p.prefill = engine.Seconds(value)
+		case "gen_ai.latency.time_in_model_decode":
+			p.decode = engine.Seconds(value)
 		case attr.FinishReasons:
 			p.aborted = strings.Contains(value.Str(), `"abort"`)
 			p.finished = !p.aborted
 		}
 	}
+	p.bare = r.ID == "" && !r.InputTokens.Known && !p.aborted && !p.finished
 	r.Probe = strings.HasPrefix(r.ID, "HEALTH_CHECK")
 	if r.ID == "" {
 		r.ID = shortID
 	}
-	// The name begins with the role, which a unified server leaves blank.
-	if prefix, _, ok := strings.Cut(strings.ToLower(span.Name()), " req "); ok { // Zipkin lowercases names.
-		if role, known := phase.ParseRole(prefix); known {
-			r.Role = role
-		} else if prefix == "" {
-			r.Role = phase.RoleUnified
-		}
+	// The name begins with the role, which a unified server leaves blank. That
+	// overrules a declared role.
+	prefix, _, _ := strings.Cut(span.Name(), " ")
+	role, known := phase.ParseRole(prefix)
+	if !known {
+		role = phase.RoleUnified
 	}
+	r.Role = role
 	return p
 }

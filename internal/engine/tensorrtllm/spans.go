@@ -44,7 +44,7 @@ func (reader) Read(span ptrace.Span, r *phase.Request) engine.Pending {
 	var scheduled, first, last engine.Stated
 	var finish string
 	var maxTokens int64
-	var noTransfer bool
+	var transferStated bool
 	for key, value := range span.Attributes().All() {
 		switch key {
 		case attr.LatencyQueue:
@@ -54,7 +54,7 @@ func (reader) Read(span ptrace.Span, r *phase.Request) engine.Pending {
 		case attr.LatencyE2E:
 			last = seconds(value).Within(r.Duration())
 		case "gen_ai.latency.kv_cache_transfer_time":
-			noTransfer = engine.Seconds(value) == engine.Stated{OK: true}
+			transferStated = engine.Seconds(value).Value > 0
 		case attr.PromptTokens:
 			r.InputTokens = spanio.Count(value)
 		case attr.CompletionTokens:
@@ -76,29 +76,35 @@ func (reader) Read(span ptrace.Span, r *phase.Request) engine.Pending {
 		scheduled = scheduled.Within(first.Value)
 	}
 
-	// A context worker stops after one token although more were asked for.
+	// A context worker stops after one token although more were asked for. It may
+	// time its sending too, but that comes after its prefill.
 	oneToken := r.OutputTokens == phase.CountOf(1)
-	if oneToken && (strings.Contains(finish, `"not_finished"`) || maxTokens > 1 && strings.Contains(finish, `"length"`)) && r.Role == "" {
-		r.Role = phase.RolePrefill
-	}
-	// A context worker may time its sending too, but that comes after its prefill.
 	transfer := transferOf(span)
 	received := scheduled.OK && phase.Between(phase.After(r.Start, scheduled.Value), transfer.End) <= phase.Jitter
 	timed := transfer.Start != 0 && transfer.End != 0
-	if timed && r.Role != phase.RolePrefill && (received || !oneToken) || r.Role == phase.RoleDecode && !noTransfer {
+	switch {
+	case oneToken && strings.Contains(finish, `"not_finished"`):
+		r.Role = phase.RolePrefill
+		addUnified(r, scheduled, first, last)
+	// A declared role is no evidence of a fetch: unified servers are labelled decode too.
+	case timed && (received || !oneToken), !timed && transferStated && r.Role == phase.RoleDecode:
 		r.Role = phase.RoleDecode
 		addGeneration(r, transfer, scheduled, first, last)
-	} else {
+	default:
+		if r.Role == "" && oneToken && maxTokens > 1 && strings.Contains(finish, `"length"`) {
+			r.Role = phase.RolePrefill
+		}
 		addUnified(r, scheduled, first, last)
 	}
 
+	if strings.Contains(finish, `"cancelled"`) {
+		r.Ending = phase.Aborted
+	} else if strings.Contains(finish, `"timeout"`) {
+		r.Ending, r.Cause = phase.Failed, "timeout"
+	}
 	// The last phase is the one that it ended in only if it reaches the last token.
 	if p := r.Last(); p != nil && last.OK && phase.Between(p.End, phase.After(r.Start, last.Value)) <= phase.Jitter {
-		if strings.Contains(finish, `"cancelled"`) {
-			p.Ending = phase.Aborted
-		} else if strings.Contains(finish, `"timeout"`) {
-			p.Ending, r.Cause = phase.Failed, "timeout"
-		}
+		p.Ending = r.Ending
 	}
 	return nil
 }
@@ -122,10 +128,10 @@ func addGeneration(r *phase.Request, transfer phase.Interval, scheduled, first, 
 	switch {
 	case transfer.Start == 0 || transfer.End == 0:
 		r.Skip(phase.Missing)
-		engine.AddBetween(r, phase.DecodeQueue, phase.Estimated, engine.AtStart, scheduled)
+		engine.AddBetween(r, phase.QueueOrTransfer, phase.Estimated, engine.AtStart, scheduled)
 	case transfer.End < transfer.Start || phase.Between(transfer.Start, r.Start) > phase.Jitter || phase.Between(latest, transfer.End) > phase.Jitter:
 		r.Skip(phase.Invalid)
-		engine.AddBetween(r, phase.DecodeQueue, phase.Estimated, engine.AtStart, scheduled)
+		engine.AddBetween(r, phase.QueueOrTransfer, phase.Estimated, engine.AtStart, scheduled)
 	default:
 		r.Add(phase.DecodeQueue, phase.Derived, r.Start, transfer.Start)
 		r.Add(phase.KVTransfer, phase.Measured, transfer.Start, transfer.End)

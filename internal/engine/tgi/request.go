@@ -29,6 +29,8 @@ type request struct {
 	validation, queue, inference engine.Stated
 	// shifted says that they may not start with the span, or describe one sequence of several.
 	shifted bool
+	// described says that the request span has passed, with what was known then.
+	described bool
 }
 
 func (rd *reader) Read(span ptrace.Span, r *phase.Request) engine.Pending {
@@ -47,6 +49,9 @@ func (rd *reader) Read(span ptrace.Span, r *phase.Request) engine.Pending {
 		case "parameters":
 			p.shifted = p.shifted || strings.HasPrefix(value.Str(), "GenerateParameters { best_of: Some(")
 		}
+	}
+	if spanio.Failed(span) {
+		r.Ending = phase.Failed
 	}
 	// With several prompts the handler describes only the last to finish.
 	if p.inference.OK && perToken.Value > 0 && span.Name() != "completions" {
@@ -71,14 +76,20 @@ type generation struct {
 
 // Resolve always waits: no span says how many tokens or sequences are to come.
 func (p *request) Resolve(r *phase.Request, last bool) bool {
+	succeeded := !p.inference.Absent()
+	if r.Ending != phase.Failed && (last || !p.described) {
+		r.Ending, p.described = p.ending(succeeded), true
+	}
 	if !last {
 		return false
 	}
 	generations := p.collect(nil, p.key.Span, false)
 	slices.SortFunc(generations, func(a, b generation) int {
-		return cmp.Or(cmp.Compare(a.queued.Start, b.queued.Start), cmp.Compare(a.tokens.Start, b.tokens.Start))
+		return cmp.Or(cmp.Compare(a.Queued.Start, b.Queued.Start), cmp.Compare(a.Tokens.Start, b.Tokens.Start))
 	})
-	succeeded := !p.inference.Absent()
+	if len(generations) == 0 && !succeeded && r.Ending == phase.Completed {
+		r.Skip(phase.SpansMissing)
+	}
 	if succeeded && !slices.ContainsFunc(generations, generation.intact) {
 		p.addFromHandler(r, p.shifted || len(generations) > 1)
 		return true
@@ -88,41 +99,64 @@ func (p *request) Resolve(r *phase.Request, last bool) bool {
 		add := func(kind phase.Kind, timing phase.Timing, start, end pcommon.Timestamp, ending phase.Ending) {
 			r.AddPhase(phase.Phase{Interval: phase.Interval{Start: start, End: end}, Kind: kind, Timing: timing, Ending: ending, Sequence: uint8(i)})
 		}
-		// A handler that states no times, with no error below it, lost its client.
 		ending := phase.Completed
-		if g.failed {
+		if g.Failed {
 			ending = phase.Failed
-		} else if !succeeded && len(generations) == 1 {
-			ending = phase.Aborted
+		} else if len(generations) == 1 { // Of several, some may have finished.
+			ending = r.Ending
 		}
 		switch {
-		case g.queued.Start == 0:
+		case g.Queued.Start == 0:
 			r.Skip(phase.SpansMissing)
-		case g.began == 0 && phase.Between(g.queued.End, g.closed) <= closing:
-			add(phase.Queue, phase.Measured, g.queued.Start, g.queued.End, ending)
+		case g.Began == 0 && phase.Between(g.Queued.End, g.closed) <= closing:
+			add(phase.Queue, phase.Measured, g.Queued.Start, g.Queued.End, ending)
 		case !g.intact():
-			add(phase.Queue, phase.Measured, g.queued.Start, g.queued.End, phase.Completed)
-			if !g.failed {
+			add(phase.Queue, phase.Measured, g.Queued.Start, g.Queued.End, phase.Completed)
+			if !g.Failed {
 				r.Skip(phase.SpansMissing)
 			}
 		default:
-			end, timing := g.tokens.End, phase.Measured
+			end, timing := g.Tokens.End, phase.Measured
 			// The rest of a long stream goes to another trace, and a tail may be lost.
 			cut := r.OutputTokens.Value > tokensPerSchedule || phase.Between(end, g.closed) > closing
-			if stated := phase.After(g.queued.End, p.inference.Value); cut && len(generations) == 1 && phase.Between(end, stated) > closing {
+			if stated := phase.After(g.Queued.End, p.inference.Value); cut && len(generations) == 1 && phase.Between(end, stated) > closing {
 				end, timing = stated, phase.Derived
 			}
-			add(phase.Queue, phase.Measured, g.queued.Start, g.queued.End, phase.Completed)
-			add(phase.Prefill, phase.Measured, g.queued.End, g.tokens.Start, phase.Completed)
-			add(phase.Decode, timing, g.tokens.Start, end, ending)
+			add(phase.Queue, phase.Measured, g.Queued.Start, g.Queued.End, phase.Completed)
+			add(phase.Prefill, phase.Measured, g.Queued.End, g.Tokens.Start, phase.Completed)
+			add(phase.Decode, timing, g.Tokens.Start, end, ending)
 		}
 	}
 	return true
 }
 
+// ending looks for an error below the handler. One that states no times, and has
+// no error on the way to its generation, lost its client.
+func (p *request) ending(succeeded bool) phase.Ending {
+	ending := phase.Completed
+	var room [8]pcommon.SpanID
+	// The cap also ends a cycle.
+	for parents, i := append(room[:0], p.key.Span), 0; i < min(len(parents), 4*maxLinks); i++ {
+		links := p.reader.links.Get(p.key.With(parents[i]))
+		if links == nil {
+			continue
+		}
+		for _, l := range *links {
+			if q := p.reader.sequences.Get(p.key.With(l.ID)); l.Failed || q != nil && q.Failed {
+				return phase.Failed
+			}
+			if l.Schedule && !succeeded {
+				ending = phase.Aborted
+			}
+			parents = append(parents, l.ID)
+		}
+	}
+	return ending
+}
+
 // intact reports whether the first token that we saw is the first there was.
 func (g generation) intact() bool {
-	return g.queued.Start != 0 && g.tokens.Start != 0 && phase.Between(g.queued.End, g.began).Abs() <= phase.Jitter
+	return g.Queued.Start != 0 && g.Tokens.Start != 0 && phase.Between(g.Queued.End, g.Began).Abs() <= phase.Jitter
 }
 
 // collect appends the generations below a span, and forgets all on the way,
@@ -136,25 +170,25 @@ func (p *request) collect(generations []generation, parent pcommon.SpanID, faile
 	p.reader.links.Delete(p.key.With(parent))
 	slices.SortFunc(links, func(a, b link) int { return cmp.Compare(a.Start, b.Start) })
 	for _, l := range links {
-		if !l.schedule {
-			generations = p.collect(generations, l.id, failed || l.failed)
+		if !l.Schedule {
+			generations = p.collect(generations, l.ID, failed || l.Failed)
 			continue
 		}
 		g := generation{closed: l.End}
-		if q := p.reader.sequences.Get(p.key.With(l.id)); q != nil {
+		if q := p.reader.sequences.Get(p.key.With(l.ID)); q != nil {
 			g.sequence = *q
-			p.reader.sequences.Delete(p.key.With(l.id))
-			p.reader.placed.Delete(p.key.With(g.firstStep))
-			p.reader.placed.Delete(p.key.With(g.lastStep))
+			p.reader.sequences.Delete(p.key.With(l.ID))
+			p.reader.placed.Delete(p.key.With(g.FirstStep))
+			p.reader.placed.Delete(p.key.With(g.LastStep))
 		}
-		g.failed = g.failed || failed || l.failed
+		g.Failed = g.Failed || failed || l.Failed
 		if len(generations) == before {
 			generations = append(generations, g)
 			continue
 		}
 		// A second schedule here continues the generation before it.
 		first := &generations[len(generations)-1]
-		first.tokens.End, first.closed, first.failed = max(first.tokens.End, g.tokens.End), g.closed, first.failed || g.failed
+		first.Tokens.End, first.closed, first.Failed = max(first.Tokens.End, g.Tokens.End), g.closed, first.Failed || g.Failed
 	}
 	return generations
 }

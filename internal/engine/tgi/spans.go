@@ -19,11 +19,11 @@ const (
 	maxLinks = 128
 )
 
-// link is a span on the way from the handler down to a schedule span.
+// link is a span on the way from the handler down to a schedule span, or to a refusal.
 type link struct {
 	phase.Interval
-	id               pcommon.SpanID
-	schedule, failed bool
+	ID               pcommon.SpanID
+	Schedule, Failed bool
 }
 
 var spans = engine.Spans{Classify: classify, NewReader: newReader, Redact: redact}
@@ -79,18 +79,18 @@ func classifyShard(scope, name string) engine.Class {
 func (rd *reader) Note(span ptrace.Span, class engine.Class) bool {
 	switch name := span.Name(); name {
 	case "send_generation":
-		return rd.noteToken(span, step{first: span.StartTimestamp(), last: span.StartTimestamp(), failed: spanio.Failed(span)})
+		return rd.noteToken(span, step{First: span.StartTimestamp(), Last: span.StartTimestamp(), Failed: spanio.Failed(span)})
 	case "send_error":
-		return rd.noteToken(span, step{failed: true})
+		return rd.noteToken(span, step{Failed: true})
 	case "infer":
 		return rd.noteStep(span) || spanio.Failed(span)
 	case "waiting":
 		return spanio.Failed(span)
 	case "queued":
-		rd.sequences.Edit(spanio.ParentKey(span)).queued = spanio.IntervalOf(span)
-	case "schedule", "generate_stream", "generate", "async_stream", "generate_best_of":
+		rd.sequences.Edit(spanio.ParentKey(span)).Queued = spanio.IntervalOf(span)
+	case "schedule", "generate_stream", "generate", "async_stream", "generate_best_of", "apply_chat_template":
 		links := rd.links.Edit(spanio.ParentKey(span))
-		if len(*links) < maxLinks && !slices.ContainsFunc(*links, func(l link) bool { return l.id == span.SpanID() }) {
+		if len(*links) < maxLinks && !slices.ContainsFunc(*links, func(l link) bool { return l.ID == span.SpanID() }) {
 			*links = append(*links, link{spanio.IntervalOf(span), span.SpanID(), name == "schedule", spanio.Failed(span)})
 		}
 	default:

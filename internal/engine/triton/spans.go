@@ -20,17 +20,19 @@ const (
 
 // node is what lies directly below a request or model span.
 type node struct {
-	compute phase.Interval
-	// calls holds the earliest call of each model, since a streamed pipeline
+	Compute phase.Interval
+	// Calls holds the earliest call of each model, since a streamed pipeline
 	// calls its last step once per response.
-	calls []call
+	Calls []call
 }
 
 // call is a model span.
 type call struct {
-	id               pcommon.SpanID
-	model, requestID string
-	queued, released pcommon.Timestamp // released is 0 if the queue refused it
+	ID               pcommon.SpanID
+	Model, RequestID string
+	Queued, Released pcommon.Timestamp // Released is 0 if the queue refused it
+	// Repeated says that the same caller called the model again.
+	Repeated bool
 }
 
 const scopeName = "triton-server"
@@ -81,42 +83,50 @@ func (rd *reader) Note(span ptrace.Span, _ engine.Class) bool {
 	if model, ok := span.Attributes().Get(keyModel); ok {
 		rd.noteCall(span, spanio.Text(model))
 	} else if span.Name() == "compute" {
-		rd.nodes.Edit(spanio.ParentKey(span)).compute = spanio.IntervalOf(span)
+		rd.nodes.Edit(spanio.ParentKey(span)).Compute = spanio.IntervalOf(span)
 	}
 	return false
 }
 
 func (rd *reader) noteCall(span ptrace.Span, model string) {
-	c := call{id: span.SpanID(), model: model, requestID: spanio.TextOf(span.Attributes(), "triton.request_id")}
+	c := call{ID: span.SpanID(), Model: model, RequestID: spanio.TextOf(span.Attributes(), "triton.request_id")}
 	for _, event := range span.Events().All() {
 		switch event.Name() {
 		case "QUEUE_START":
-			c.queued = event.Timestamp()
+			c.Queued = event.Timestamp()
 		case "REQUEST_END":
-			c.released = event.Timestamp()
+			c.Released = event.Timestamp()
 		}
 	}
 
 	key := spanio.ParentKey(span)
 	parent := rd.nodes.Edit(key)
-	switch i := slices.IndexFunc(parent.calls, func(other call) bool { return other.model == model }); {
-	case i < 0 && len(parent.calls) < maxCalls:
-		parent.calls = append(parent.calls, c)
+	switch i := slices.IndexFunc(parent.Calls, func(other call) bool { return other.Model == model }); {
+	case i < 0 && len(parent.Calls) < maxCalls:
+		parent.Calls = append(parent.Calls, c)
 		return
-	case i >= 0 && parent.calls[i].id == c.id:
+	case i >= 0 && parent.Calls[i].ID == c.ID:
 		return
-	case i >= 0 && c.queued < parent.calls[i].queued:
-		c, parent.calls[i] = parent.calls[i], c
+	case i >= 0:
+		if c.Queued < parent.Calls[i].Queued {
+			c, parent.Calls[i] = parent.Calls[i], c
+		}
+		parent.Calls[i].Repeated = true
 	}
-	rd.nodes.Delete(key.With(c.id))
+	rd.nodes.Delete(key.With(c.ID))
 }
 
-func (rd *reader) Read(span ptrace.Span, _ *phase.Request) engine.Pending {
+func (rd *reader) Read(span ptrace.Span, r *phase.Request) engine.Pending {
 	p := &request{reader: rd, key: spanio.KeyOf(span)}
 	var httpSends, grpcSends int
+	var received bool
 	var lastResponse, lastGRPCSend pcommon.Timestamp
 	for _, event := range span.Events().All() {
 		switch event.Name() {
+		case "HTTP_RECV_END":
+			received = true
+		case "GRPC_WAITREAD_END":
+			received, p.grpc = true, true
 		case "INFER_RESPONSE_COMPLETE":
 			if p.firstResponse == 0 {
 				p.firstResponse = event.Timestamp()
@@ -128,6 +138,13 @@ func (rd *reader) Read(span ptrace.Span, _ *phase.Request) engine.Pending {
 			grpcSends++
 			lastGRPCSend = event.Timestamp()
 		}
+	}
+	switch {
+	case !received || span.DroppedEventsCount() > 0: // A missing event proves nothing then.
+	case p.firstResponse == 0:
+		r.Ending = phase.Failed
+	case httpSends+grpcSends == 0:
+		r.Ending = phase.Aborted // There was a response, and nobody to send it to.
 	}
 	switch {
 	case httpSends >= 2:

@@ -1,9 +1,14 @@
 package triton_test
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 	"testing"
 	"time"
+
+	"github.com/phasetree/phasetree/internal/model/attr"
+	"github.com/phasetree/phasetree/internal/model/spanio"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -20,7 +25,7 @@ import (
 
 func TestPromises(t *testing.T) { spantest.Promises(t, spantest.Captures(t, "triton")...) }
 
-func TestGolden(t *testing.T) { spantest.Golden(t, spantest.Captures(t, "triton")...) }
+func TestGolden(t *testing.T) { spantest.Golden(t, "triton/constructed.otlp.jsonl") }
 
 func TestPhasesAreThoseOfTheTruth(t *testing.T) {
 	spantest.MatchTruth(t, spantest.Captures(t, "triton")...)
@@ -51,7 +56,7 @@ func TestStopsWaitingForAModelThatCallsNoOther(t *testing.T) {
 }
 
 func TestFindsAnLLMThatHandsOffInsideAnEnsemble(t *testing.T) {
-	spans := testbed.Spans(testbed.Batches(t, "triton/pipelines-and-failures.otlp.jsonl")...)
+	spans := testbed.Spans(testbed.Batches(t, "triton/constructed.otlp.jsonl")...)
 	want := spantest.AllPhases(spantest.New(t, assemble.Settings{}).Send(spantest.BatchOf(spans...)).Finish())
 	for _, model := range spans {
 		if model.Name() == "tensorrt_llm" {
@@ -63,4 +68,87 @@ func TestFindsAnLLMThatHandsOffInsideAnEnsemble(t *testing.T) {
 		}
 	}
 	assert.Equal(t, want, spantest.AllPhases(spantest.New(t, assemble.Settings{}).Send(spantest.BatchOf(spans...)).Finish()))
+}
+
+func TestNotesSurviveARestart(t *testing.T) { spantest.NotesSurviveARestart(t, triton.Notes...) }
+
+type row struct{ Case, Model, Outcome string }
+
+// modelsOf gives the model of each request's phases.
+func modelsOf(t *testing.T, spans []testbed.Span) map[spanio.Key]string {
+	t.Helper()
+	models := map[spanio.Key]string{}
+	for key, phases := range spantest.PhasesOf(spantest.New(t, assemble.Settings{}).Send(spantest.BatchOf(spans...)).Finish()) {
+		models[key] = phases[0].Attr(attr.Model)
+	}
+	return models
+}
+
+func TestSlowTokenizerIsNotTheLLMUnderAnyName(t *testing.T) {
+	const capture = "triton/pipelines.otlp.jsonl"
+	spans := testbed.Spans(testbed.Batches(t, capture)...)
+	for _, s := range spans {
+		if name := s.Attr("triton.model_name"); name == "pre" || name == "post" {
+			s.Attributes().PutStr("triton.model_name", "step_"+name[1:])
+		}
+	}
+	models := modelsOf(t, spans)
+	for key, want := range spantest.RowsOf[row](t, capture) {
+		assert.Equal(t, want.Model, models[key], want.Case)
+	}
+}
+
+func TestTokenizerThatOutlastsAnUnstreamedLLMIsKnownByItsName(t *testing.T) {
+	const capture = "triton/pipelines.otlp.jsonl"
+	spans := testbed.Spans(testbed.Batches(t, capture)...)
+	for _, s := range spans {
+		if s.Name() == "pre" {
+			s.Attributes().PutStr("triton.model_name", "Pre_Processing")
+			queued := s.Events().At(1)
+			queued.SetTimestamp(phase.After(queued.Timestamp(), -time.Minute))
+		}
+	}
+	models := modelsOf(t, spans)
+	for key, want := range spantest.RowsOf[row](t, capture) {
+		assert.Equal(t, want.Model, models[key], want.Case)
+	}
+}
+
+func TestLostSpansAreCountedAndGiveNoFalsePhase(t *testing.T) {
+	pipelines := testbed.Spans(testbed.Batches(t, "triton/pipelines.otlp.jsonl")...)
+	r := spantest.New(t, assemble.Settings{}).Send(spantest.Without(pipelines, func(s testbed.Span) bool { return s.Name() == "llm" }))
+	assert.Len(t, spantest.PhasesOf(r.Finish()), 4, "two unstreamed, and two scripts that hide their calls")
+	assert.EqualValues(t, 12, r.StatsOf("triton").Skips[phase.SpansMissing].Load())
+
+	llm := testbed.Spans(testbed.Batches(t, "triton/llm.otlp.jsonl")...)
+	truth := spantest.RowsOf[row](t, "triton/llm.otlp.jsonl")
+	out := spantest.New(t, assemble.Settings{}).Send(spantest.Without(llm, func(s testbed.Span) bool { return s.Name() == "compute" })).Finish()
+	for key := range spantest.PhasesOf(out) {
+		assert.NotEqual(t, "llm", truth[key].Model, "its hand-off is no queue")
+	}
+}
+
+func TestShowsTheEndingsThatCanBeToldAndNoOther(t *testing.T) {
+	got := map[string]string{}
+	for _, capture := range spantest.Captures(t, "triton") {
+		truth := spantest.RowsOf[row](t, capture)
+		r := spantest.New(t, assemble.Settings{}).Send(testbed.Batches(t, capture)...)
+		out := r.Finish()
+		for _, s := range out {
+			ending, want := s.Attr(attr.ErrorType), truth[spanio.KeyOf(s.Span)]
+			if ending == "" || spantest.IsPhase(s) {
+				continue
+			}
+			assert.NotEqual(t, "success", want.Outcome, want.Case)
+			got[cmp.Or(want.Case, "unreadable")] = ending
+			if phases := spantest.PhasesOf(out)[spanio.KeyOf(s.Span)]; len(phases) > 0 {
+				assert.True(t, strings.HasSuffix(spantest.Outline(phases), "!"+ending), want.Case)
+			}
+		}
+		assert.Zero(t, r.StatsOf("triton").Skips[phase.SpansMissing].Load(), capture)
+	}
+	assert.Equal(t, map[string]string{
+		"llm/grpc_stream/left_in_prefill": "aborted", "llm_blocking/grpc_stream/left_in_queue": "aborted", "cancelled_in_queue": "aborted",
+		"batcher/infer/queue_full": "failed", "rejected_queue_full": "failed", "bad_request": "failed", "unreadable": "failed",
+	}, got)
 }

@@ -3,6 +3,7 @@ package spantest
 import (
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -139,7 +140,8 @@ func droppingDetailKeepsPhasesAndErrorsAndLeavesNoOrphan(t *testing.T, batches [
 			assert.NotContains(t, []string{"decode_loop", "send_generation", "batch", "generate_token"}, s.Name())
 		}
 		for _, s := range dropped {
-			assert.False(t, spanio.Failed(s.Span) && s.Attr("thread_label") != "DP Controller", "%s showed an error", s.Name())
+			// Which spans that an engine left open show a true error is for its own tests to say.
+			assert.False(t, spanio.Failed(s.Span) && !strings.HasSuffix(s.Attr("reason"), "auto closed"), "%s showed an error", s.Name())
 		}
 	}
 }

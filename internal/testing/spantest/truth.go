@@ -59,11 +59,19 @@ type Truth struct {
 // TruthOf reads the truth beside a capture.
 func TruthOf(tb testing.TB, capture string) map[spanio.Key]Truth {
 	tb.Helper()
-	rows := map[spanio.Key]Truth{}
+	return RowsOf[Truth](tb, capture)
+}
+
+// RowsOf is TruthOf for an engine whose rows say more.
+func RowsOf[Row any](tb testing.TB, capture string) map[spanio.Key]Row {
+	tb.Helper()
+	rows := map[spanio.Key]Row{}
 	for _, line := range testbed.Lines(tb, strings.Replace(capture, ".otlp.", ".truth.", 1)) {
-		var row Truth
+		var row Row
+		var named Truth
 		require.NoError(tb, json.Unmarshal(line, &row))
-		ids, err := hex.DecodeString(row.Trace + row.Span)
+		require.NoError(tb, json.Unmarshal(line, &named))
+		ids, err := hex.DecodeString(named.Trace + named.Span)
 		require.NoError(tb, err)
 		rows[spanio.Key{Trace: pcommon.TraceID(ids), Span: pcommon.SpanID(ids[16:])}] = row
 	}

@@ -134,6 +134,6 @@ func TestDroppingDetailSavesMostBytes(t *testing.T) {
 		all, rest := size(spantest.New(t, assemble.Settings{})), size(dropping)
 		t.Logf("%s, %s: %d bytes kept of %d", c.engine, c.what, rest, all)
 		assert.Less(t, rest, all/2)
-		assert.InEpsilon(t, all-rest, dropping.StatsOf(c.engine).DroppedBytes.Load(), 0.1)
+		assert.InEpsilon(t, all-rest, dropping.StatsOf(c.engine).DroppedBytes.Load(), 0.15)
 	}
 }

@@ -15,7 +15,7 @@ import (
 
 func FuzzAssembler(f *testing.F) {
 	seeds := []ptrace.Traces{
-		spantest.BatchOf(testbed.Spans(testbed.Batches(f, "sglang/abort.otlp.jsonl")...)...),
+		spantest.BatchOf(testbed.Spans(testbed.Batches(f, "sglang/pd-abort.otlp.jsonl")...)...),
 		testbed.Batches(f, "tensorrtllm/disaggregated.otlp.jsonl")[3],
 		spantest.BatchOf(testbed.Spans(testbed.Batches(f, "vllm/pd.otlp.jsonl")...)[:4]...),
 	}

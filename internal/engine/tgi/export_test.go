@@ -1,0 +1,4 @@
+package tgi
+
+// Notes has a value of each type that the reader keeps in its notes.
+var Notes = []any{[]link{}, sequence{}, step{}}
