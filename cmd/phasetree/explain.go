@@ -48,7 +48,7 @@ be gzip or zstd. "-" is standard input.`,
 			}
 			report := explainer.Report()
 			switch {
-			case report.Requests > 0:
+			case len(report.Groups) > 0:
 				return errors.Join(printReport(cmd.OutOrStdout(), report, options, asJSON), in.err())
 			case options.Request != "":
 				return fmt.Errorf("no request has %q as its X-Request-Id, or as the id of its reply, itself, its trace or its span; leave out --request to see the slowest", options.Request)

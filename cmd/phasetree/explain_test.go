@@ -11,6 +11,7 @@ import (
 
 	"github.com/phasetree/phasetree/internal/cli/explain"
 	"github.com/phasetree/phasetree/internal/model/attr"
+	"github.com/phasetree/phasetree/internal/testing/spantest"
 	"github.com/phasetree/phasetree/internal/testing/testbed"
 	"github.com/phasetree/phasetree/internal/testing/workload"
 )
@@ -130,4 +131,15 @@ func TestExplainFindsARequestByTheIDThatItsClientHolds(t *testing.T) {
 		require.Len(t, found, 1, held)
 		assert.Equal(t, want, found[0].RequestID)
 	}
+}
+
+func TestExplainCountsRefusalsAndNoFanOut(t *testing.T) {
+	assert.Equal(t, 3, explainJSON(t, "", testbed.Capture(t, "sglang/refused.otlp.jsonl")).Requests)
+
+	const calls = "sglang/parallel-n.otlp.jsonl" // n is 3, then 2.
+	assert.Equal(t, 5, explainJSON(t, "", testbed.Capture(t, calls)).Requests)
+	roots := spantest.Without(testbed.Spans(testbed.Batches(t, calls)...), func(s testbed.Span) bool { return s.Attr("rid") == "" })
+	report := explainJSON(t, asLines(t, roots), "-")
+	assert.Equal(t, 5, report.Requests)
+	assert.Empty(t, report.Skips)
 }

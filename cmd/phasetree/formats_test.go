@@ -87,7 +87,7 @@ func TestEveryCaptureGivesTheSamePhasesFromEveryBackend(t *testing.T) {
 
 func TestDownloadFromRealJaeger(t *testing.T) {
 	var recorded []ptrace.Traces
-	for _, name := range []string{"vllm/basic", "sglang/abort", "triton/llm", "tgi/requests", "tensorrtllm/disaggregated"} {
+	for _, name := range []string{"vllm/basic", "sglang/v0.5.18-abort", "triton/llm", "tgi/requests", "tensorrtllm/disaggregated"} {
 		recorded = append(recorded, testbed.Batches(t, name+".otlp.jsonl")...)
 	}
 	assertSame(t, requestsIn(t, asLines(t, recorded...)), requestsIn(t, "", "testdata/jaeger-ui.json.gz"))

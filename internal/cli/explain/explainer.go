@@ -24,6 +24,8 @@ const (
 	maxGroups = 1000
 	// maxMatches is far more requests than share an id or a trace that a person would read.
 	maxMatches = 1000
+	// probeRole groups the requests that an engine made for itself.
+	probeRole = "engine's own"
 )
 
 // Options say what to look for.
@@ -93,12 +95,12 @@ func (e *Explainer) gatherLate() {
 }
 
 func (e *Explainer) record(r *spanio.Request) {
-	if !e.finder.picks(r) {
+	if !e.finder.picks(r) || statesOnlyAnID(r) {
 		return
 	}
 	key := groupKey{r.Engine, r.Model, string(r.Role)}
 	if r.Probe {
-		key.role = "health check"
+		key.role = probeRole
 	}
 	if e.groups[key] == nil && len(e.groups) >= maxGroups {
 		key = groupKey{engine: "(others)"}
@@ -124,6 +126,11 @@ func (e *Explainer) record(r *spanio.Request) {
 	if e.slowest = append(e.slowest, r); len(e.slowest) > 2*e.options.Slowest+64 {
 		e.trim()
 	}
+}
+
+// statesOnlyAnID knows a span that only fans a call out into other requests.
+func statesOnlyAnID(r *spanio.Request) bool {
+	return r.ID != "" && len(r.Phases) == 0 && r.Error == "" && r.Note == "" && !r.InputTokens.Known && !r.OutputTokens.Known
 }
 
 func (e *Explainer) trim() {

@@ -91,7 +91,9 @@ func (e *Explainer) Report() *Report {
 			}
 		}
 		report.Groups = append(report.Groups, g)
-		report.Requests += g.Total.Count
+		if key.role != probeRole {
+			report.Requests += g.Total.Count
+		}
 	}
 	slices.SortFunc(report.Groups, func(a, b Group) int {
 		return cmp.Or(cmp.Compare(a.Engine, b.Engine), cmp.Compare(a.Model, b.Model), cmp.Compare(b.Role, a.Role))

@@ -120,8 +120,8 @@ func TestLostSpansAreCountedAndGiveNoFalsePhase(t *testing.T) {
 	assert.Len(t, spantest.PhasesOf(r.Finish()), 4, "two unstreamed, and two scripts that hide their calls")
 	assert.EqualValues(t, 12, r.StatsOf("triton").Skips[phase.SpansMissing].Load())
 
-	llm := testbed.Spans(testbed.Batches(t, "triton/llm.otlp.jsonl")...)
-	truth := spantest.RowsOf[row](t, "triton/llm.otlp.jsonl")
+	llm := testbed.Spans(testbed.Batches(t, "triton/single.otlp.jsonl")...)
+	truth := spantest.RowsOf[row](t, "triton/single.otlp.jsonl")
 	out := spantest.New(t, assemble.Settings{}).Send(spantest.Without(llm, func(s testbed.Span) bool { return s.Name() == "compute" })).Finish()
 	for key := range spantest.PhasesOf(out) {
 		assert.NotEqual(t, "llm", truth[key].Model, "its hand-off is no queue")

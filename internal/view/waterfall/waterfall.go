@@ -74,6 +74,13 @@ func (s Style) Draw(r *spanio.Request) string {
 		}
 		if n := len(r.Retractions); n > 0 && p.Kind == phase.Decode {
 			remark += fmt.Sprintf("  retracted ×%d", n)
+			var off time.Duration
+			for _, at := range r.Retractions {
+				off += at.Duration()
+			}
+			if off > 0 {
+				remark += " for " + Duration(off)
+			}
 		}
 		row("├", p.Kind.String(), s.bar(r, p, width), mark+Duration(p.Duration()), share(r, p.Duration())+remark)
 	}
