@@ -1,9 +1,13 @@
-# Waterfalls and metrics for Ollama, llama.cpp, LMDeploy or any other
-# OpenAI-compatible server. Clients call the proxy in place of the engine.
+# Waterfalls and metrics for Ollama, llama.cpp, LMDeploy, or any other
+# OpenAI-compatible server that sends no traces, such as a vLLM or SGLang with
+# tracing off. Clients call the proxy in place of the engine.
 receivers:
   inference_proxy:
     endpoint: ${env:PHASETREE_PROXY_ENDPOINT:-localhost:11435}
     upstream: ${env:PHASETREE_UPSTREAM:-http://localhost:11434}
+
+connectors:
+  phase_metrics: {}
 
 exporters:
   waterfall: {}
@@ -25,7 +29,7 @@ service:
   pipelines:
     traces:
       receivers: [inference_proxy]
-      exporters: [waterfall]
+      exporters: [waterfall, phase_metrics]
     metrics:
-      receivers: [inference_proxy]
+      receivers: [inference_proxy, phase_metrics]
       exporters: [prometheus]

@@ -19,7 +19,7 @@ type Engine struct {
 	PythonSDK bool
 	// Metrics reads its Prometheus page; nil if it has none.
 	Metrics *Metrics
-	// Replies reads its HTTP replies for the proxy; nil if it traces by itself.
+	// Replies reads its HTTP replies for the proxy; nil if the proxy knows nothing particular of them.
 	Replies *Replies
 	// Setup says how to turn its telemetry on.
 	Setup *Setup

@@ -29,15 +29,13 @@ var native, replyFields, requestFields = gather()
 func gather() (map[string]string, *reply.Vocabulary, *jsonpick.Paths[asked]) {
 	endpoints := map[string]string{}
 	var replies []reply.Fields
-	requests := jsonpick.Fields[asked]{"model": func(a *asked, v jsonpick.Value) { a.model = v.Text() }}
+	requests := []jsonpick.Fields[asked]{{"model": func(a *asked, v jsonpick.Value) { a.model = v.Text() }}}
 	for _, e := range Engines {
 		maps.Copy(endpoints, e.Replies.Endpoints)
-		replies = append(replies, e.Replies.Fields)
-		if e.Replies.Selector != "" {
-			requests[e.Replies.Selector] = func(a *asked, v jsonpick.Value) { a.selective = a.selective || v.HasText() }
-		}
+		replies = append(replies, e.Replies.Fields, reply.Keep(func(r *reply.Reply) *reply.Values { return &r.Values }, e.Replies.Keep...))
+		requests = append(requests, reply.Keep(func(a *asked) *reply.Values { return &a.values }, e.Replies.KeepAsked...))
 	}
-	return endpoints, reply.NewVocabulary(replies...), jsonpick.Compile(requests)
+	return endpoints, reply.NewVocabulary(replies...), jsonpick.Compile(requests...)
 }
 
 // endpoint names a generation or embedding call. It gives "" for other requests.

@@ -20,6 +20,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"go.uber.org/zap"
 
+	"github.com/phasetree/phasetree/internal/base/outage"
 	"github.com/phasetree/phasetree/internal/engine"
 	"github.com/phasetree/phasetree/internal/engine/reply"
 )
@@ -30,8 +31,6 @@ var ErrShutDown = errors.New("the collector is shutting down")
 // Call is a finished generation or embedding call.
 type Call struct {
 	reply.Exchange
-	// Route is the known part of the path; the rest could hold a secret.
-	Route string
 	// Caller is from the traceparent header; not valid if there was none.
 	Caller trace.SpanContext
 	// Engine is the engine that the reply gave away; nil if it did not.
@@ -56,12 +55,14 @@ type Proxy struct {
 	hosts    hosts
 	forward  httputil.ReverseProxy
 	underWay atomic.Int64
-	down     atomic.Bool
+	down     *outage.Log
 }
 
 // New makes a proxy.
 func New(settings Settings) *Proxy {
 	p := &Proxy{settings: settings, hosts: newHosts(settings.AllowedHosts)}
+	p.down = outage.NewLog(settings.Logger.With(zap.Stringer("upstream", settings.Upstream)),
+		"The engine cannot be reached; requests get 502 until it is back", "The engine is back")
 	p.forward = httputil.ReverseProxy{
 		Rewrite:        p.rewrite,
 		Transport:      settings.Transport,
@@ -82,15 +83,18 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	// Keeps net/http from guessing a type where the engine gave none.
 	w.Header()["Content-Type"] = nil
+	// Otherwise net/http takes the rest of the upload for itself once the reply
+	// starts. Only a writer that is no connection cannot do this.
+	_ = http.NewResponseController(w).EnableFullDuplex()
 
-	body := &upload{ReadCloser: r.Body}
-	ctx := r.Context()
+	body := &upload{body: r.Body}
+	body.ended.Store(r.ContentLength == 0)
+	ctx := context.WithValue(r.Context(), uploadKey{}, body)
 	if route, operation := endpoint(r); operation != "" {
 		t := newTap(p.settings.Now, body)
 		t.call.Route, t.call.Operation = route, operation
 		t.call.Caller = trace.SpanContextFromContext(propagation.TraceContext{}.Extract(ctx, propagation.HeaderCarrier(r.Header)))
-		t.call.Crowded = p.underWay.Add(1) > 1
-		ctx = context.WithValue(ctx, tapKey{}, t)
+		t.call.Concurrent = p.underWay.Add(1) > 1
 		// Deferred, because ReverseProxy panics to abort a broken stream.
 		defer func() {
 			p.underWay.Add(-1)
@@ -122,15 +126,18 @@ func (p *Proxy) rewrite(r *httputil.ProxyRequest) {
 }
 
 func (p *Proxy) replied(response *http.Response) error {
-	if p.down.CompareAndSwap(true, false) {
-		p.settings.Logger.Info("The engine is back", zap.Stringer("upstream", p.settings.Upstream))
-	}
+	p.down.Note(nil)
 	// A redirect to the engine's own address would lead the client around us.
 	if to, err := url.Parse(response.Header.Get("Location")); err == nil && to.Host == p.settings.Upstream.Host {
 		response.Header.Set("Location", to.RequestURI())
 	}
-	if t, ok := response.Request.Context().Value(tapKey{}).(*tap); ok && response.StatusCode != http.StatusSwitchingProtocols {
-		t.listen(response)
+	if response.StatusCode == http.StatusSwitchingProtocols {
+		return nil
+	}
+	body := uploadOf(response.Request)
+	body.closeIfEarly(response.Header)
+	if body.tap != nil {
+		body.tap.listen(response)
 	}
 	return nil
 }
@@ -147,13 +154,13 @@ func (p *Proxy) unanswered(w http.ResponseWriter, r *http.Request, err error) {
 		panic(http.ErrAbortHandler)
 	case errors.As(err, &network) && network.Op == "dial", errors.As(err, &certificate):
 		broke, what = reply.Unreachable, "is down or cannot be reached: "+err.Error()
-		if p.down.CompareAndSwap(false, true) {
-			p.settings.Logger.Warn("The engine cannot be reached; requests get 502 until it is back", zap.Stringer("upstream", p.settings.Upstream), zap.Error(err))
-		}
+		p.down.Note(err)
 	}
-	if t, ok := r.Context().Value(tapKey{}).(*tap); ok {
-		t.call.Break = broke
+	body := uploadOf(r)
+	if body.tap != nil {
+		body.tap.call.Break = broke
 	}
+	body.closeIfEarly(w.Header())
 	http.Error(w, "phasetree: the engine at "+p.settings.Upstream.String()+" "+what, http.StatusBadGateway)
 }
 

@@ -20,6 +20,8 @@ type Server struct {
 	stopped chan struct{}
 }
 
+type connKey struct{}
+
 // Serve starts to serve. failed hears if the listener breaks.
 func Serve(listener net.Listener, p *Proxy, failed func(error)) *Server {
 	base, cancel := context.WithCancelCause(context.Background())
@@ -28,9 +30,16 @@ func Serve(listener net.Listener, p *Proxy, failed func(error)) *Server {
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			s.serving.RLock()
 			defer s.serving.RUnlock()
+			// http.Server.Close forgets a connection that was upgraded, as to a WebSocket.
+			conn := r.Context().Value(connKey{}).(net.Conn)
+			stop := context.AfterFunc(base, func() { _ = conn.Close() })
+			defer stop()
 			p.ServeHTTP(w, r)
 		}),
-		BaseContext:       func(net.Listener) context.Context { return base },
+		BaseContext: func(net.Listener) context.Context { return base },
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			return context.WithValue(ctx, connKey{}, conn)
+		},
 		ReadHeaderTimeout: time.Minute,
 		// Longer than clients keep a connection, so that they close it first.
 		IdleTimeout: 15 * time.Minute,

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
@@ -15,8 +17,6 @@ import (
 	"github.com/phasetree/phasetree/internal/engine/reply"
 	"github.com/phasetree/phasetree/internal/model/phase"
 )
-
-type tapKey struct{}
 
 // tap watches one call. It stands in for the reply's body.
 type tap struct {
@@ -36,9 +36,9 @@ type tap struct {
 
 // asked is what is learned from a request's body.
 type asked struct {
-	model     string
-	selective bool
-	uploaded  pcommon.Timestamp
+	model    string
+	values   reply.Values
+	uploaded pcommon.Timestamp
 }
 
 func newTap(now func() time.Time, body *upload) *tap {
@@ -62,7 +62,7 @@ func (t *tap) sent(p []byte, last bool) {
 }
 
 func (t *tap) listen(response *http.Response) {
-	t.call.Status = response.StatusCode
+	t.call.Status, t.call.Answered = response.StatusCode, t.stamp()
 	t.call.Engine = byServerHeader(response.Header, Engines)
 	t.reader = reply.NewReader(replyFields, response.Header)
 	t.ReadCloser, response.Body = response.Body, t
@@ -87,7 +87,7 @@ func (t *tap) finish(ctx context.Context) *Call {
 	call := t.call
 	call.End = t.stamp()
 	t.mu.Lock()
-	call.RequestedModel, call.Selective, call.Uploaded = t.asked.model, t.asked.selective, t.asked.uploaded
+	call.RequestedModel, call.Asked, call.Ready = t.asked.model, maps.Clone(t.asked.values), t.asked.uploaded
 	t.mu.Unlock()
 	if t.reader != nil {
 		call.Body = t.reader.Body()
@@ -106,24 +106,38 @@ func (t *tap) finish(ctx context.Context) *Call {
 	return &call
 }
 
+type uploadKey struct{}
+
+func uploadOf(r *http.Request) *upload { return r.Context().Value(uploadKey{}).(*upload) }
+
 // upload stands in for a request's body.
 type upload struct {
-	io.ReadCloser
-	tap *tap // nil if the request is not watched
-	// ended answers the transport's last look for more bytes. net/http closes the
-	// real body when the reply starts, and a read that lost that race would tear
-	// down the connection to the engine in mid-stream.
-	ended bool
+	body  io.Reader
+	tap   *tap // nil if the request is not watched
+	ended atomic.Bool
 }
 
 func (u *upload) Read(p []byte) (int, error) {
-	if u.ended {
+	// The transport looks once more for bytes, perhaps after net/http has closed the body.
+	if u.ended.Load() {
 		return 0, io.EOF
 	}
-	n, err := u.ReadCloser.Read(p)
-	u.ended = err == io.EOF
+	n, err := u.body.Read(p)
 	if u.tap != nil {
-		u.tap.sent(p[:n], u.ended)
+		u.tap.sent(p[:n], err == io.EOF)
 	}
+	u.ended.Store(err == io.EOF)
 	return n, err
+}
+
+// Close leaves the body to net/http. Closing it would wait for the rest of the
+// upload, and hold back the end of a reply that came early.
+func (*upload) Close() error { return nil }
+
+// closeIfEarly marks the header of a reply that starts before the upload has
+// ended. In full duplex, net/http cannot reuse a connection whose body was left unread.
+func (u *upload) closeIfEarly(header http.Header) {
+	if !u.ended.Load() {
+		header.Set("Connection", "close")
+	}
 }

@@ -12,11 +12,11 @@ import (
 )
 
 func TestABodyThatWasReadMayBeClosedUnderTheTransport(t *testing.T) {
-	body := &upload{ReadCloser: io.NopCloser(iotest.DataErrReader(strings.NewReader("{}")))}
+	body := &upload{body: iotest.DataErrReader(strings.NewReader("{}"))}
 	_, err := io.ReadFull(body, make([]byte, 2))
 	require.NoError(t, err)
 
-	body.ReadCloser = io.NopCloser(iotest.ErrReader(http.ErrBodyReadAfterClose))
+	body.body = iotest.ErrReader(http.ErrBodyReadAfterClose)
 	_, err = body.Read(make([]byte, 1))
 	assert.Equal(t, io.EOF, err)
 }

@@ -1,6 +1,10 @@
 package proxy
 
 import (
+	"bytes"
+	"fmt"
+	"io"
+	"log"
 	"net"
 	"net/http"
 	"sync/atomic"
@@ -13,11 +17,12 @@ import (
 // not kept. So connections are reused only where that cannot happen.
 type Transport struct {
 	pooled, singleUse *http.Transport
-	hangsUp           atomic.Bool
+	engineCloses      atomic.Bool
 }
 
 // NewTransport makes a transport for one upstream.
 func NewTransport() *Transport {
+	filterLog()
 	pooled := &http.Transport{
 		DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
 		TLSHandshakeTimeout: 10 * time.Second,
@@ -34,14 +39,14 @@ func NewTransport() *Transport {
 // RoundTrip implements http.RoundTripper.
 func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	via := t.pooled
-	if t.hangsUp.Load() {
+	if t.engineCloses.Load() {
 		via = t.singleUse
 	}
 	response, err := via.RoundTrip(r)
 	if err == nil {
 		// This is known before the reply ends and its connection is free again.
-		if e := byServerHeader(response.Header, Engines); e != nil && e.Replies.HangsUp {
-			t.hangsUp.Store(true)
+		if e := byServerHeader(response.Header, Engines); e != nil && e.Replies.ClosesConnections {
+			t.engineCloses.Store(true)
 		}
 	}
 	return response, err
@@ -49,3 +54,23 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 
 // CloseIdleConnections closes the pooled connections.
 func (t *Transport) CloseIdleConnections() { t.pooled.CloseIdleConnections() }
+
+// filterLog keeps an engine's output from the standard logger. net/http quotes
+// there whatever follows a complete reply, and offers no way to stop that.
+func filterLog() {
+	if _, done := log.Writer().(logFilter); !done {
+		log.SetOutput(logFilter{log.Writer()})
+	}
+}
+
+type logFilter struct{ next io.Writer }
+
+func (f logFilter) Write(line []byte) (int, error) {
+	const notice = "Unsolicited response received on idle HTTP channel"
+	at := bytes.Index(line, []byte(notice))
+	if at < 0 {
+		return f.next.Write(line)
+	}
+	_, err := fmt.Fprintf(f.next, "%s; the connection was closed\n", line[:at+len(notice)])
+	return len(line), err
+}

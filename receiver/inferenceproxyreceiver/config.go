@@ -1,7 +1,6 @@
 package inferenceproxyreceiver
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -11,10 +10,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/phasetree/phasetree/internal/base/endpoint"
 	"github.com/phasetree/phasetree/internal/engine"
 	"github.com/phasetree/phasetree/internal/proxy"
 	"github.com/phasetree/phasetree/internal/proxy/report"
+	"github.com/phasetree/phasetree/internal/server/target"
 )
 
 // Config is the receiver's YAML.
@@ -49,7 +48,7 @@ func (c *Config) Validate() error {
 	if upstream, err := c.upstream(); err != nil {
 		faults = append(faults, err)
 	} else if upstream.Port() == port && port != "" && (host == upstream.Hostname() || isLocal(host) && isLocal(upstream.Hostname())) {
-		faults = append(faults, fmt.Errorf("upstream %q is the proxy's own endpoint %q: give the engine and the proxy different ports", c.Upstream, c.Endpoint))
+		faults = append(faults, fmt.Errorf("upstream %q is the proxy's own endpoint %q: give the engine and the proxy different ports", upstream, c.Endpoint))
 	}
 	if c.Engine != "" && c.engine() == nil {
 		var names []string
@@ -77,11 +76,11 @@ func isLocal(host string) bool {
 	return slices.Contains([]string{"", "localhost", "127.0.0.1", "::1", "0.0.0.0", "::"}, host)
 }
 
+// upstream never quotes the setting in an error, since it may hold a key.
 func (c *Config) upstream() (*url.URL, error) {
-	u, err := endpoint.Parse(c.Upstream)
+	u, err := target.ParseEndpoint(c.Upstream)
 	switch {
 	case strings.Contains(c.Upstream, "@"):
-		// Not quoted: it holds a credential.
 		return nil, errors.New("upstream must hold no user or password: each client's own Authorization header is passed on")
 	case err != nil:
 		return nil, fmt.Errorf("upstream %w", err)
@@ -102,5 +101,3 @@ func (c *Config) engine() *engine.Engine {
 	}
 	return nil
 }
-
-func (c *Config) instance(upstream *url.URL) string { return cmp.Or(c.Name, upstream.Host) }

@@ -29,11 +29,12 @@ func TestValidConfig(t *testing.T) {
 func TestFaultsNameTheirRemedy(t *testing.T) {
 	for name, want := range map[string]string{
 		"no_port":        `endpoint "localhost" must be host:port`,
-		"no_scheme":      "such as http://localhost:11434",
+		"other_scheme":   "must be an http or https address",
 		"with_path":      "use http://localhost:11434",
 		"with_password":  "Authorization header is passed on",
 		"loop":           "different ports",
-		"traced_engine":  "llama_cpp, ollama, lmdeploy, openai_compatible",
+		"with_key":       "no path or query",
+		"unknown_engine": "vllm, sglang, llama_cpp, ollama, lmdeploy, openai_compatible",
 		"host_with_port": "no scheme or port",
 		"two_faults":     "must be positive\ndrain_timeout",
 	} {

@@ -25,8 +25,8 @@ func createDefaultConfig() component.Config {
 		Endpoint:           "localhost:11435",
 		Upstream:           "http://localhost:11434",
 		CollectionInterval: 15 * time.Second,
-		// With the flush that follows, this fits in Kubernetes' default grace of 30 s.
-		DrainTimeout: 20 * time.Second,
+		// With the flush that follows, this leaves the exporters half of the 15 s in which the collector stops.
+		DrainTimeout: 4 * time.Second,
 	}
 }
 
@@ -41,7 +41,7 @@ func (f *factory) createTraces(_ context.Context, settings receiver.Settings, cf
 	if err != nil {
 		return nil, err
 	}
-	r.reporter.traces = next
+	r.reporter.Traces = next
 	return r, nil
 }
 
@@ -50,7 +50,7 @@ func (f *factory) createMetrics(_ context.Context, settings receiver.Settings, c
 	if err != nil {
 		return nil, err
 	}
-	r.reporter.metrics = next
+	r.reporter.Metrics = next
 	return r, nil
 }
 

@@ -1,12 +1,14 @@
 package inferenceproxyreceiver
 
 import (
+	"bufio"
 	"context"
 	"io"
 	"net"
 	"net/http"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -198,4 +200,95 @@ func TestShutdownThenClosesIt(t *testing.T) {
 	require.Len(t, requests, 1)
 	assert.Equal(t, "shutdown", requests[0].Attr(attr.ErrorType))
 	assert.EqualValues(t, 1, r.finished())
+}
+
+// dial opens a connection to the proxy and writes to it.
+func (r *rig) dial(text string) net.Conn {
+	r.tb.Helper()
+	conn, err := new(net.Dialer).DialContext(r.tb.Context(), "tcp", r.cfg.Endpoint)
+	require.NoError(r.tb, err)
+	r.tb.Cleanup(func() { _ = conn.Close() })
+	require.NoError(r.tb, conn.SetDeadline(time.Now().Add(testbed.Patience)))
+	_, err = io.WriteString(conn, text)
+	require.NoError(r.tb, err)
+	return conn
+}
+
+// halfUpload lacks the last five bytes of its body.
+const halfUpload = "POST " + chat + " HTTP/1.1\r\nHost: localhost\r\nContent-Length: 10\r\n\r\nfirst"
+
+func TestTheEngineMayAnswerBeforeTheUploadEnds(t *testing.T) {
+	for name, tc := range map[string]struct {
+		engine     http.HandlerFunc
+		rest, want string
+	}{
+		"and then read it": {func(w http.ResponseWriter, r *http.Request) {
+			emit(w, token)
+			body, _ := io.ReadAll(r.Body)
+			emit(w, string(body))
+		}, "-last", token + "first-last"},
+		"and never read it": {func(w http.ResponseWriter, _ *http.Request) { emit(w, finish) }, "", finish},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := start(t, func(w http.ResponseWriter, r *http.Request) {
+				assert.NoError(t, http.NewResponseController(w).EnableFullDuplex())
+				w.Header().Set("Connection", "close")
+				tc.engine(w, r)
+			}, func(r *rig) { r.cfg.DrainTimeout = 0 })
+			conn := r.dial(halfUpload)
+			response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+			require.NoError(t, err)
+			defer response.Body.Close()
+			_, err = io.WriteString(conn, tc.rest)
+			require.NoError(t, err)
+			body, err := io.ReadAll(response.Body)
+			require.NoError(t, err)
+			assert.Equal(t, tc.want, string(body))
+			assert.True(t, response.Close, "the connection is not used again")
+		})
+	}
+}
+
+func TestShutdownEndsWhateverIsConnected(t *testing.T) {
+	var stuck sync.WaitGroup
+	stuck.Add(3)
+	// flood writes until nobody on the way takes any more.
+	flood := func(w http.ResponseWriter, header string) {
+		conn, _, _ := w.(http.Hijacker).Hijack()
+		defer conn.Close()
+		_, _ = io.WriteString(conn, header)
+		for err := error(nil); err == nil; _, err = conn.Write(make([]byte, 64<<10)) {
+			_ = conn.SetWriteDeadline(time.Now().Add(200 * time.Millisecond))
+		}
+		stuck.Done()
+		_, _ = io.Copy(io.Discard, conn)
+	}
+	r := start(t, func(w http.ResponseWriter, r *http.Request) {
+		switch r.URL.Path {
+		case "/upgrade":
+			flood(w, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
+		case "/download":
+			flood(w, "HTTP/1.1 200 OK\r\n\r\n")
+		default:
+			stuck.Done()
+			_, _ = io.Copy(io.Discard, r.Body)
+		}
+	}, func(r *rig) { r.cfg.DrainTimeout = time.Millisecond })
+	r.dial("")
+	r.dial("POST / HT")
+	r.dial(halfUpload)
+	r.dial("GET /download HTTP/1.1\r\nHost: localhost\r\n\r\n")
+	r.dial("GET /upgrade HTTP/1.1\r\nHost: localhost\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
+	stuck.Wait()
+
+	stopped := make(chan error, 1)
+	go func() { stopped <- r.receiver.Shutdown(context.Background()) }()
+	select {
+	case err := <-stopped:
+		require.NoError(t, err)
+	case <-time.After(testbed.Patience):
+		require.FailNow(t, "it did not stop")
+	}
+	assert.Equal(t, "shutdown", r.await(1).Attr(attr.ErrorType))
+	assert.Less(t, createDefaultConfig().(*Config).DrainTimeout+flushTimeout, 8*time.Second, "the exporters need their share of 15 s")
 }

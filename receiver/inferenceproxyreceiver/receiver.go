@@ -1,6 +1,7 @@
 package inferenceproxyreceiver
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -12,13 +13,15 @@ import (
 	"go.opentelemetry.io/collector/receiver"
 	"go.uber.org/zap"
 
+	"github.com/phasetree/phasetree/internal/model/instance"
 	"github.com/phasetree/phasetree/internal/proxy"
 	"github.com/phasetree/phasetree/internal/proxy/report"
+	"github.com/phasetree/phasetree/receiver/inferenceproxyreceiver/internal/metadata"
 )
 
 // flushTimeout is how long the last spans and metrics get at shutdown. The
 // Collector sets no deadline of its own.
-const flushTimeout = 5 * time.Second
+const flushTimeout = 3 * time.Second
 
 // proxyReceiver is started and shut down once for each of its pipelines.
 type proxyReceiver struct {
@@ -26,7 +29,8 @@ type proxyReceiver struct {
 	logger    *zap.Logger
 	transport *proxy.Transport
 	proxy     *proxy.Proxy
-	reporter  *reporter
+	reporter  *report.Reporter
+	telemetry *metadata.TelemetryBuilder
 	server    *proxy.Server
 	forget    func()
 	stopped   sync.Once
@@ -37,8 +41,20 @@ func newReceiver(settings receiver.Settings, cfg *Config, forget func()) (*proxy
 	if err != nil {
 		return nil, err
 	}
-	r := &proxyReceiver{cfg: cfg, logger: settings.Logger, transport: proxy.NewTransport(), forget: forget}
-	r.reporter, err = newReporter(settings, cfg.instance(upstream), report.NewIdentifier(cfg.engine(), upstream, r.transport, r.logger))
+	r := &proxyReceiver{cfg: cfg, logger: settings.Logger.With(zap.Stringer("upstream", upstream)), transport: proxy.NewTransport(), forget: forget}
+	r.telemetry, err = metadata.NewTelemetryBuilder(settings.TelemetrySettings)
+	if err != nil {
+		return nil, err
+	}
+	r.reporter, err = report.NewReporter(report.Settings{
+		Receiver:  settings,
+		Server:    instance.ID{Name: cmp.Or(cfg.Name, upstream.Host)},
+		Engine:    cfg.engine(),
+		Upstream:  upstream,
+		Transport: r.transport,
+		Dropped:   r.telemetry.InferenceProxyRequestsDropped,
+		Skipped:   r.telemetry.InferenceProxyTimingsSkipped,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -47,8 +63,8 @@ func newReceiver(settings receiver.Settings, cfg *Config, forget func()) (*proxy
 		AllowedHosts: cfg.AllowedHosts,
 		Transport:    r.transport,
 		Now:          time.Now,
-		Logger:       r.logger,
-		Finished:     r.reporter.take,
+		Logger:       settings.Logger,
+		Finished:     r.reporter.Take,
 	})
 	return r, nil
 }
@@ -61,18 +77,18 @@ func (r *proxyReceiver) Start(ctx context.Context, host component.Host) error {
 	if err != nil {
 		return fmt.Errorf("cannot listen on endpoint %q; if the engine has that port, move the engine first: %w", r.cfg.Endpoint, err)
 	}
-	r.reporter.start(r.cfg.CollectionInterval)
+	r.reporter.Start(r.cfg.CollectionInterval)
 	r.server = proxy.Serve(listener, r.proxy, func(err error) {
 		componentstatus.ReportStatus(host, componentstatus.NewFatalErrorEvent(err))
 	})
-	r.logger.Info("Proxying; point clients at the endpoint", zap.Stringer("endpoint", listener.Addr()), zap.String("upstream", r.cfg.Upstream))
+	r.logger.Info("Proxying; point clients at the endpoint", zap.Stringer("endpoint", listener.Addr()))
 	return nil
 }
 
 func (r *proxyReceiver) Shutdown(ctx context.Context) error {
 	r.stopped.Do(func() {
 		defer r.forget()
-		defer r.reporter.telemetry.Shutdown()
+		defer r.telemetry.Shutdown()
 		if r.server == nil {
 			return
 		}
@@ -82,7 +98,7 @@ func (r *proxyReceiver) Shutdown(ctx context.Context) error {
 
 		flush, cancel := context.WithTimeout(ctx, flushTimeout)
 		defer cancel()
-		r.reporter.stop(flush)
+		r.reporter.Stop(flush)
 		r.transport.CloseIdleConnections()
 	})
 	return nil

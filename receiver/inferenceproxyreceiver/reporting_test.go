@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"sync/atomic"
 	"testing"
 
@@ -46,9 +47,11 @@ func TestDetection(t *testing.T) {
 		probes             int32
 	}{
 		"llama_cpp":         {server: "llama.cpp"},
-		"ollama":            {path: "/", page: "Ollama is running", probes: 1},
+		"ollama":            {path: "/", page: "Ollama is running", probes: 2},
 		"lmdeploy":          {path: "/v1/models", page: `{"data":[{"id":"m","owned_by":"lmdeploy"}]}`, probes: 2},
-		"openai_compatible": {path: "/v1/models", page: `{"data":[{"id":"lmdeploy","owned_by":"vllm"}]}`, probes: 2},
+		"vllm":              {path: "/v1/models", page: `{"data":[{"id":"m","owned_by":"vllm"}]}`, probes: 1},
+		"sglang":            {path: "/v1/models", page: `{"data":[{"id":"m","owned_by":"sglang"}]}`, probes: 1},
+		"openai_compatible": {path: "/v1/models", page: `{"data":[{"id":"lmdeploy","owned_by":"me"}]}`, probes: 2},
 	} {
 		t.Run(want, func(t *testing.T) {
 			var probes atomic.Int32
@@ -70,8 +73,28 @@ func TestDetection(t *testing.T) {
 			assert.Equal(t, want, requests[0].Attr(attr.Engine))
 			assert.Equal(t, want, requests[1].Attr(attr.Engine))
 			assert.Equal(t, tc.probes, probes.Load())
+			assert.Equal(t, want == "vllm" || want == "sglang", r.logs.FilterMessageSnippet("counts twice").Len() == 1)
 		})
 	}
+}
+
+func TestTheReleaseIsAskedForOnce(t *testing.T) {
+	var asked atomic.Int32
+	r := start(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/api/version" {
+			asked.Add(1)
+			_, _ = io.WriteString(w, `{"version":"0.33.0"}`)
+			return
+		}
+		_, _ = io.Copy(io.Discard, r.Body)
+		_, _ = io.WriteString(w, `{"done":true,"total_duration":9000,"prompt_eval_duration":4000,"eval_duration":4000}`)
+	})
+	r.post("/api/chat")
+	r.post("/api/chat")
+	r.stop()
+	queues := slices.DeleteFunc(testbed.Spans(r.spans.AllTraces()...), func(s testbed.Span) bool { return s.Attr(attr.Phase) != "queue" })
+	assert.Len(t, queues, 2, "an older release would show none")
+	assert.EqualValues(t, 1, asked.Load())
 }
 
 func TestAnEngineThatStartsLate(t *testing.T) {
@@ -109,7 +132,7 @@ func TestNoSecretReachesASpanOrALog(t *testing.T) {
 		default:
 			generate(w, r)
 		}
-	})
+	}, func(r *rig) { r.cfg.Upstream += "#secret" })
 	for name, want := range map[string]int{"reply": 200, "refusal": 400, "no HTTP": 502} {
 		assert.Equal(t, want, r.post("/secret"+chat+"?key=secret", "Case", name, "Authorization", "Bearer secret").status)
 	}
@@ -134,7 +157,7 @@ func TestAFailingPipelineFailsNoRequest(t *testing.T) {
 }
 
 func TestAStuckPipelineHoldsUpNoRequest(t *testing.T) {
-	const requests = queueSize + maxBatch + 10
+	const requests = 4500 // more than the queue and a batch hold
 	unstick := make(chan struct{})
 	r := start(t, generate, func(r *rig) {
 		r.traces, _ = consumer.NewTraces(func(ctx context.Context, traces ptrace.Traces) error {

@@ -1,7 +1,7 @@
 package ollama
 
 import (
-	"time"
+	"strings"
 
 	"github.com/phasetree/phasetree/internal/base/jsonpick"
 	"github.com/phasetree/phasetree/internal/engine"
@@ -22,6 +22,7 @@ var replies = engine.Replies{
 				r.Engine = Name
 			}
 		},
+		totalNS:              func(r *reply.Reply, _ jsonpick.Value) { r.Engine = Name },
 		"response":           reply.OnText,
 		"thinking":           reply.OnText,
 		"message.content":    reply.OnText,
@@ -32,34 +33,29 @@ var replies = engine.Replies{
 				r.Done()
 			}
 		},
-		"done_reason": onDoneReason,
-
-		"total_duration": func(r *reply.Reply, v jsonpick.Value) {
-			r.Engine = Name
-			r.Stated.Set(&r.Stated.Total, v, time.Nanosecond)
-			r.Stated.StepsOnly = true
-		},
-		"load_duration":            func(r *reply.Reply, v jsonpick.Value) { r.Stated.Set(&r.Stated.Load, v, time.Nanosecond) },
-		"prompt_eval_duration":     func(r *reply.Reply, v jsonpick.Value) { r.Stated.Set(&r.Stated.Prefill, v, time.Nanosecond) },
-		"eval_duration":            func(r *reply.Reply, v jsonpick.Value) { r.Stated.Set(&r.Stated.Decode, v, time.Nanosecond) },
+		"done_reason":              reply.OnFinishReason,
 		"prompt_eval_count":        func(r *reply.Reply, v jsonpick.Value) { reply.SetCount(&r.Input, v) },
 		"prompt_eval_cached_count": func(r *reply.Reply, v jsonpick.Value) { reply.SetCount(&r.Cached, v) },
 		"eval_count":               func(r *reply.Reply, v jsonpick.Value) { reply.SetCount(&r.Output, v) },
 	},
-	// /v1/responses says that no token was cached, whatever happened.
-	Correct: func(r *reply.Reply) { r.Cached.Known = r.Cached.Value > 0 },
+	Keep:      append([]string{totalNS, loadNS, prefillNS, decodeNS, prefillMS, decodeMS}, thinkingFields...),
+	KeepAsked: formatFields,
+	Correct:   correct,
+	Place:     placeReply,
 	Lacks: []*metric.Def{
 		metric.RequestDuration, metric.TimeToFirstToken, metric.TimePerOutputToken, metric.InterTokenLatency,
 		metric.EnginePhaseDuration, metric.RequestsFinished, metric.TokensInput, metric.TokensOutput, metric.TokensCached,
 	},
 }
 
-func onDoneReason(r *reply.Reply, v jsonpick.Value) {
-	reply.OnFinishReason(r, v)
-	switch {
-	case v.Is("load"):
-		r.Errand = reply.LoadOnly
-	case v.Is("unload"):
-		r.Errand = reply.UnloadOnly
+func correct(x *reply.Exchange) {
+	b := &x.Body
+	// Each model has a scheduler of its own, and the tag may be left out.
+	x.Worker = strings.TrimSuffix(x.Model(), ":latest")
+	// /v1/responses says that no token was cached, whatever happened.
+	b.Cached.Known = b.Cached.Value > 0
+	// When the runner gives up, as on a token that repeats, a unary reply is a 200 that is not done.
+	if (x.Route == "/api/chat" || x.Route == "/api/generate") && b.Ended == 0 {
+		b.Whole = false
 	}
 }

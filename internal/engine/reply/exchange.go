@@ -1,6 +1,7 @@
 package reply
 
 import (
+	"cmp"
 	"net/http"
 	"strconv"
 
@@ -24,20 +25,49 @@ const (
 // Exchange is one generation or embedding call, as a proxy saw it.
 type Exchange struct {
 	phase.Interval
-	Operation string
+	// Route is the known part of the path; the rest could hold a secret.
+	Route, Operation string
 	// RequestedModel is the name that the client sent.
 	RequestedModel string
-	// Selective is set if the client chose the reply's fields, which may have
-	// removed its end mark.
-	Selective bool
-	// Uploaded is when the request's last byte came; zero if it never did.
-	Uploaded pcommon.Timestamp
-	// Crowded is set if another call was under way when this one came.
-	Crowded bool
-	// Status is zero if no reply came.
-	Status int
-	Body   Body
-	Break  Break
+	// Asked holds the fields of the request that engines keep.
+	Asked Values
+	// Ready is the earliest that the engine's scheduler can have had the request:
+	// when its last byte came, or later. It is zero if that never came.
+	Ready pcommon.Timestamp
+	// Concurrent is set if another call was under way when this one came.
+	Concurrent bool
+	// Status is that of the reply, and Answered when its header came; zero if none did.
+	Status   int
+	Answered pcommon.Timestamp
+	Body     Body
+	Break    Break
+
+	// Get fetches a page on which the server describes itself; nil if it cannot.
+	Get func(path string) []byte
+	// NoEndMark is set by an engine whose stream may lack one and yet be whole.
+	NoEndMark bool
+	// Worker is set by an engine that has several schedulers.
+	Worker string
+}
+
+// Model prefers the reply's: a server may answer with its one model, whichever was asked for.
+func (x *Exchange) Model() string { return cmp.Or(x.Body.Model, x.RequestedModel) }
+
+// ReadyBetween is Ready, kept within bounds. A slow upload is no part of any phase.
+func (x *Exchange) ReadyBetween(from, to pcommon.Timestamp) pcommon.Timestamp {
+	return max(from, min(x.Ready, to))
+}
+
+// LastToken is when the generation ended, as nearly as the reply shows.
+func (x *Exchange) LastToken() pcommon.Timestamp {
+	switch b := &x.Body; {
+	case !b.Streamed:
+		// Not the reply's end: a client may be slow to take a large one.
+		return b.Began
+	case b.Whole:
+		return max(b.Ended, b.LastOutput)
+	}
+	return x.End
 }
 
 // Outcome is how an exchange ended. Its texts are ours or constants of the engine.
@@ -59,7 +89,7 @@ var breaks = [...]Outcome{
 func (x *Exchange) Outcome() Outcome {
 	b := &x.Body
 	detail := ""
-	if b.ErrorType != "" {
+	if b.ErrorType != "" && b.ErrorType != otherCode {
 		detail = " (" + b.ErrorType + ")"
 	}
 	switch {
@@ -68,12 +98,14 @@ func (x *Exchange) Outcome() Outcome {
 		return Outcome{phase.Failed, status, "the engine answered " + status + detail}
 	case b.Failed:
 		return Outcome{phase.Failed, "failed", "the engine reported an error in its reply" + detail}
+	case b.Aborted:
+		return Outcome{phase.Aborted, "aborted", "the engine was told to abort the request"}
 	case b.Whole:
 		// Clients hang up as soon as they see the end mark; that is no cancel.
 		return Outcome{}
 	case x.Break != Unbroken:
 		return breaks[x.Break]
-	case b.Streamed && !x.Selective && (b.Understood || b.Began == 0):
+	case !x.NoEndMark && (b.Understood || b.Began == 0):
 		return breaks[EngineLeft]
 	}
 	return Outcome{}

@@ -18,6 +18,8 @@ var openAI = Fields{
 	"model":      onModel,
 	"error":      onError,
 	"error.type": onErrorType,
+	// Some servers put an error's fields at the top.
+	"object": func(r *Reply, v jsonpick.Value) { r.Failed = r.Failed || v.Is("error") },
 
 	"choices.index": func(r *Reply, v jsonpick.Value) {
 		if v.Is("0") { // Nearly every event: spare it the parsing.
@@ -47,7 +49,7 @@ func response(prefix string) Fields {
 	return Fields{
 		prefix + "status": func(r *Reply, v jsonpick.Value) {
 			switch {
-			case v.Is("completed"), v.Is("incomplete"):
+			case v.Is("completed"), v.Is("incomplete"), v.Is("cancelled"):
 				r.Finish(code(v))
 			case v.Is("failed"):
 				r.Failed = true

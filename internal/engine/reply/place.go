@@ -2,7 +2,7 @@ package reply
 
 import (
 	"cmp"
-	"fmt"
+	"net/http"
 	"time"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
@@ -10,12 +10,8 @@ import (
 	"github.com/phasetree/phasetree/internal/model/phase"
 )
 
-const (
-	// noise is the time that parsing, tokenizing and delivery may take.
-	noise = 50 * time.Millisecond
-	// minID is the length below which an id is too short to tell requests apart.
-	minID = 16
-)
+// Overhead is the time that parsing, tokenizing and delivery may take.
+const Overhead = 50 * time.Millisecond
 
 // Placement is an exchange with its phases.
 type Placement struct {
@@ -23,34 +19,32 @@ type Placement struct {
 	Outcome Outcome
 	// FirstToken is zero if the reply does not show when that was.
 	FirstToken pcommon.Timestamp
+	// LoadOnly is set if the call only loaded or unloaded a model.
+	LoadOnly bool
 }
 
-// Place finds the phases of an exchange with the named engine.
-func Place(x *Exchange, engine string) Placement {
-	b := &x.Body
-	p := Placement{Outcome: x.Outcome(), Request: phase.Request{
+// Placer places the timings that an engine states, and reports whether it could.
+type Placer func(*Exchange, *Placement) bool
+
+// Place finds the phases of an exchange: by stated, which may be nil, or else by
+// what a stream shows.
+func Place(x *Exchange, stated Placer) Placement {
+	b, outcome := &x.Body, x.Outcome()
+	p := Placement{Outcome: outcome, Request: phase.Request{
 		Interval: x.Interval,
-		Engine:   engine,
-		// A server may answer with its one model, whichever was asked for.
-		Model:       cmp.Or(b.Model, x.RequestedModel),
+		ID:       b.ID, Model: x.Model(), Worker: x.Worker,
 		InputTokens: b.Input, OutputTokens: b.Output, CachedTokens: b.Cached,
+		Ending: outcome.Ending, Cause: outcome.Cause,
 	}}
-	p.Cause = p.Outcome.Cause
-	if len(b.ID) >= minID {
-		p.ID = b.ID
-	}
+	streamedOutput := b.Streamed && b.FirstOutput != 0
 	switch {
-	case b.Errand == LoadOnly:
-		p.Add(phase.Load, phase.Estimated, x.Start, b.Began)
-	case b.Errand == UnloadOnly:
-		p.Note = "the call only unloaded the model"
-	case p.Outcome.Ending != phase.Completed && (!b.Streamed || b.FirstOutput == 0):
+	case x.Status < http.StatusMultipleChoices && (b.Whole || streamedOutput) && stated != nil && stated(x, &p):
+	case p.Ending != phase.Completed && !streamedOutput:
 		p.Note = "it ended before any output, so its phase is not known"
 	case !b.Understood:
 		p.Note = "the reply is compressed, or in a format that is not known"
-	case p.fromStated(x):
-	case b.Streamed && b.FirstOutput != 0:
-		p.fromStream(x)
+	case streamedOutput:
+		p.FromStream(x, x.Start)
 	case p.Note != "":
 	case b.Generations > 1:
 		p.Note = "the reply holds several generations and does not time each"
@@ -61,106 +55,23 @@ func Place(x *Exchange, engine string) Placement {
 	default:
 		p.Note = "the reply states no timings; a streamed one would show its first token"
 	}
-	p.EndIn(phase.Decode, p.Outcome.Ending)
+	p.EndIn(phase.Decode, p.Ending)
 	return p
 }
 
-// lastToken is when the generation ended, as nearly as the reply shows.
-func (x *Exchange) lastToken() pcommon.Timestamp {
-	switch b := &x.Body; {
-	case !b.Streamed:
-		// Not the reply's end: a client may be slow to take a large one.
-		return b.Began
-	case b.Whole:
-		return max(b.Ended, b.LastOutput)
-	}
-	return x.End
-}
-
-// fromStated places the engine's own durations, and reports whether it could.
-func (p *Placement) fromStated(x *Exchange) bool {
-	b, s := &x.Body, &x.Body.Stated
-	embedding := x.Operation == Embeddings && s.Total > 0
-	if s.Invalid {
-		return p.refuse(phase.Invalid)
-	}
-	if b.Generations > 1 || (s.Prefill == 0 && !embedding) {
-		return false
-	}
-
-	if s.Decode == 0 && b.Output.Value > 1 && !b.Streamed {
-		return false // The decode would pass for a queue.
-	}
-
-	// The first token came no later than the stream showed it, nor later than
-	// the stated decode allows: a tool-call parser may hold output back.
-	last := x.lastToken()
-	first, seen := phase.After(last, -s.Decode), false
-	if b.Streamed && b.FirstOutput != 0 {
-		seen = phase.Between(first, b.FirstOutput) < noise
-		first = min(first, b.FirstOutput)
-	}
-	loaded, scheduled := phase.After(x.Start, s.Load), phase.After(first, -s.Prefill)
-	if phase.Between(loaded, scheduled) < -phase.Jitter {
-		return p.refuse(phase.TooLarge)
-	}
-	// A slow upload is no queue.
-	ready := min(max(loaded, x.Uploaded), max(loaded, scheduled))
-
-	p.Add(phase.Load, phase.Derived, x.Start, loaded)
-	p.FirstToken = max(first, x.Start)
-	switch remainder := phase.Between(ready, scheduled); {
-	case embedding:
-		p.FirstToken = 0
-		p.Add(phase.Prefill, phase.Estimated, ready, min(last, phase.After(x.Start, s.Total)))
-		p.Note = "prefill includes any wait for a slot"
-		return true
-	case seen || !s.StepsOnly:
-		p.Add(phase.Queue, phase.Estimated, ready, scheduled)
-	case remainder > x.betweenSteps():
-		p.Add(phase.Queue, phase.Estimated, ready, scheduled)
-		p.Note = "the queue is an upper bound: it includes the work between decode steps"
-	default:
-		scheduled = ready
-		p.FirstToken = min(first, phase.After(ready, s.Prefill))
-	}
-	p.Add(phase.Prefill, phase.Derived, scheduled, p.FirstToken)
-	if !b.Whole || !b.Output.Known || b.Output.Value > 1 {
-		p.Add(phase.Decode, phase.Derived, first, last)
-	}
-	if open := phase.Between(p.FirstToken, first); open > noise {
-		p.Note = fmt.Sprintf("%v is in no stated timing: work between decode steps, or a short wait", open.Round(time.Millisecond))
-		if x.Crowded {
-			p.FirstToken = 0
-		}
-	}
-	return true
-}
-
-// betweenSteps is the most time that sampling and the like are believed to take.
-// Only a remainder beyond it is a queue. It was under a tenth of the decode on a
-// CPU, but a fast GPU with a grammar to follow can spend more on it than on the
-// steps, so a call that had no company needs far stronger evidence.
-func (x *Exchange) betweenSteps() time.Duration {
-	decode, tokens := x.Body.Stated.Decode, time.Duration(min(x.Body.Output.Value, 1<<30))
-	if x.Crowded {
-		return noise + decode/4 + tokens*time.Millisecond
-	}
-	return 10*noise + 2*decode + tokens*10*time.Millisecond
-}
-
-func (p *Placement) refuse(reason phase.Reason) bool {
+// Refuse records that the stated timings are impossible. It returns false, as a Placer then does.
+func (p *Placement) Refuse(reason phase.Reason) bool {
 	p.Skip(reason)
 	p.Note = "the timings that the reply states are impossible, and were not used"
 	return false
 }
 
-// fromStream places what a stream shows by itself.
-func (p *Placement) fromStream(x *Exchange) {
+// FromStream places what a stream shows by itself, after the given time.
+func (p *Placement) FromStream(x *Exchange, after pcommon.Timestamp) {
 	b := &x.Body
-	sent, last := max(x.Start, min(x.Uploaded, b.FirstOutput)), x.lastToken()
+	sent, last := x.ReadyBetween(after, b.FirstOutput), x.LastToken()
 	atOnce := phase.Between(b.FirstOutput, b.LastOutput) < phase.Jitter
-	if b.Whole && atOnce && (b.toolCall || b.Output.Value > 1) {
+	if b.Whole && atOnce && (b.toolCall || p.OutputTokens.Value > 1) {
 		p.Add(phase.Inference, phase.Estimated, sent, last)
 		p.Note = cmp.Or(p.Note, "the output came all at once, so waiting, prefill and decode cannot be told apart")
 		return

@@ -9,7 +9,6 @@ import (
 	"go.opentelemetry.io/collector/pdata/pcommon"
 
 	"github.com/phasetree/phasetree/internal/base/jsonpick"
-	"github.com/phasetree/phasetree/internal/model/phase"
 )
 
 // Vocabulary is every field that a reader looks for.
@@ -17,7 +16,7 @@ type Vocabulary = jsonpick.Paths[Reply]
 
 // NewVocabulary adds engines' own fields to those of the common formats.
 func NewVocabulary(own ...Fields) *Vocabulary {
-	return jsonpick.Compile(append([]Fields{openAI, response(""), response("response."), responseEvents, anthropic}, own...)...)
+	return jsonpick.Compile(append([]Fields{openAI, response(""), response("response."), responseEvents, anthropic, generate}, own...)...)
 }
 
 type framing uint8
@@ -30,6 +29,8 @@ const (
 
 const (
 	dataField = "data:"
+	// errorField is no part of SSE, but some servers send it and then end the stream as usual.
+	errorField = "error:"
 	// otherField is the value of Reader.matched on a line that holds no data.
 	otherField = -1
 )
@@ -40,7 +41,8 @@ type Reader struct {
 	scanner    *jsonpick.Scanner[Reply]
 	framing    framing
 	compressed bool
-	// matched is how much of dataField the current line has shown.
+	// field is the one that the current line may hold, and matched how much of it has shown.
+	field   string
 	matched int
 }
 
@@ -79,17 +81,23 @@ func (r *Reader) Feed(p []byte, at pcommon.Timestamp) {
 
 // line reads a line of a stream, or a part of one.
 func (r *Reader) line(p []byte, ended bool) {
-	for r.framing == sse && len(p) > 0 && r.matched != otherField && r.matched < len(dataField) {
-		switch p[0] {
-		case dataField[r.matched]:
+	if r.matched == 0 {
+		r.field = dataField
+	}
+	for r.framing == sse && len(p) > 0 && r.matched != otherField && r.matched < len(r.field) {
+		switch c := p[0]; {
+		case c == r.field[r.matched]:
 			r.matched++
-		case '\r', 0xEF, 0xBB, 0xBF: // A blank line's CR, or a byte-order mark.
+		case c == errorField[0] && r.matched == 0:
+			r.field, r.matched = errorField, 1
+		case c == '\r', c == 0xEF, c == 0xBB, c == 0xBF: // A blank line's CR, or a byte-order mark.
 		default:
 			r.matched = otherField
 		}
 		p = p[1:]
 	}
-	if r.framing == ndjson || r.matched == len(dataField) {
+	if r.framing == ndjson || r.matched == len(r.field) {
+		r.reply.Failed = r.reply.Failed || r.field == errorField
 		r.scanner.Scan(p)
 	}
 	if ended {
@@ -118,25 +126,10 @@ func (r *Reader) Body() Body {
 	b.FinishReasons = b.FinishReasons[:min(len(b.FinishReasons), b.Generations)]
 	if b.Streamed {
 		b.Whole = b.done || len(b.FinishReasons) == b.Generations
-		b.Understood = b.Whole || b.Failed || b.FirstOutput != 0 || b.ID != "" || b.Model != ""
 	} else {
 		b.Whole = r.scanner.Documents > 0
-		b.Understood = b.Whole
 	}
-	b.settleCounts()
+	b.Understood = b.Whole || b.Failed || b.FirstOutput != 0 || b.ID != "" || b.Model != ""
+	b.anthropic.apply(&b.Reply)
 	return b
-}
-
-func (r *Reply) settleCounts() {
-	r.anthropic.apply(r)
-	s := &r.Stated
-	if r.Generations > 1 && s.Generated.Known {
-		// A server that states timings counts only one of several generations.
-		r.Input, r.Output, r.Cached = phase.Count{}, phase.Count{}, phase.Count{}
-		return
-	}
-	if !r.Input.Known && s.Computed.Known {
-		r.Input = phase.CountOf(s.Computed.Value + s.Reused.Value)
-	}
-	r.Output, r.Cached = cmp.Or(r.Output, s.Generated), cmp.Or(r.Cached, s.Reused)
 }

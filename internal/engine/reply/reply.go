@@ -1,11 +1,10 @@
 // Package reply reads an inference server's HTTP reply as it passes, and places
-// the request's phases. It knows the OpenAI and Anthropic formats; engine
-// packages add their own fields. No prompt or generated text is kept.
+// the request's phases. It knows the formats that engines share; their own
+// packages add fields and timings. No prompt or generated text is kept.
 package reply
 
 import (
 	"regexp"
-	"time"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
 
@@ -34,13 +33,14 @@ type Reply struct {
 
 	// Input includes Cached.
 	Input, Output, Cached phase.Count
-	Stated                Stated
+	// Values holds the fields that engines keep.
+	Values Values
 
 	// Generations counts the choices or prompts that were answered.
 	Generations   int
 	FinishReasons []string
-	// Errand is set if the call only loaded or unloaded a model.
-	Errand Errand
+	// Aborted is set if the engine says that it was told to stop.
+	Aborted bool
 	// Failed is set if the reply holds an error; ErrorType is its code, if any.
 	Failed    bool
 	ErrorType string
@@ -54,26 +54,6 @@ type Reply struct {
 	done      bool // the stream's end mark was seen
 	toolCall  bool
 	anthropic anthropicUsage
-}
-
-// Errand is a call that generates nothing.
-type Errand uint8
-
-// The errands.
-const (
-	LoadOnly Errand = iota + 1
-	UnloadOnly
-)
-
-// Stated holds an engine's own account of a request. Zero means not stated.
-type Stated struct {
-	Total, Load, Prefill, Decode time.Duration
-	// StepsOnly is set if Decode leaves out the work between decode steps.
-	StepsOnly bool
-	// Invalid is set if a duration was negative or no number.
-	Invalid bool
-	// Computed, Reused and Generated count tokens, for replies with no usage.
-	Computed, Reused, Generated phase.Count
 }
 
 // SawOutput notes that generated output has just arrived.
@@ -90,8 +70,11 @@ func (r *Reply) SawOutput() {
 // Finish notes that one generation has ended.
 func (r *Reply) Finish(reason string) {
 	r.Ended = r.now
-	if reason == "error" || reason == "abort" {
+	switch reason {
+	case "error", "parse_error":
 		r.Failed, r.ErrorType = true, reason
+	case "abort", "cancelled":
+		r.Aborted = true
 	}
 	if len(r.FinishReasons) < maxFinishReasons {
 		r.FinishReasons = append(r.FinishReasons, reason)
@@ -135,14 +118,7 @@ func SetCount(count *phase.Count, v jsonpick.Value) {
 	}
 }
 
-// Set stores v, a number of units, in one of the durations.
-func (s *Stated) Set(d *time.Duration, v jsonpick.Value, unit time.Duration) {
-	if n, ok := v.Number(); ok && n*float64(unit) <= 1<<53 {
-		*d = time.Duration(n * float64(unit))
-	} else if !v.Is("null") {
-		s.Invalid = true
-	}
-}
+const otherCode = "_OTHER"
 
 var codePattern = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.]{0,47}$`)
 
@@ -151,5 +127,5 @@ func code(v jsonpick.Value) string {
 	if v.Kind == jsonpick.String && codePattern.Match(v.Raw) {
 		return string(v.Raw)
 	}
-	return "_OTHER"
+	return otherCode
 }

@@ -12,6 +12,7 @@ var Engine = engine.Engine{
 	Title:   "SGLang",
 	Spans:   &spans,
 	Metrics: &metrics,
+	Replies: &replies,
 	Setup:   &setup,
 
 	PythonSDK: true,

@@ -12,6 +12,7 @@ var Engine = engine.Engine{
 	Title:   "vLLM",
 	Spans:   &spans,
 	Metrics: &metrics,
+	Replies: &replies,
 	Setup:   &setup,
 
 	ClientIDs:     engine.ClientIDs{Match: madeFrom},

@@ -80,8 +80,9 @@ var Scraped = []*Def{
 // The values of phasetree.outcome. Not every engine tells a request that
 // reached its token limit from one that stopped, so both are a success.
 const (
-	OutcomeSuccess = "success"
-	OutcomeAborted = "aborted" // the client left, or cancelled it
-	OutcomeError   = "error"
-	OutcomeUnknown = "unknown" // the engine counts all endings together
+	OutcomeSuccess  = "success"
+	OutcomeAborted  = "aborted" // the client left, or cancelled it
+	OutcomeError    = "error"
+	OutcomeRejected = "rejected" // the server had no room for it
+	OutcomeUnknown  = "unknown"  // the engine counts all endings together
 )

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -49,22 +50,29 @@ var instruments = func() map[*metric.Def]*series.Metric {
 
 var outcomes = [...]string{phase.Completed: metric.OutcomeSuccess, phase.Aborted: metric.OutcomeAborted, phase.Failed: metric.OutcomeError}
 
+// outcome is the value of phasetree.outcome.
+func (r *Record) outcome() string {
+	if status := r.call.Status; status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
+		return metric.OutcomeRejected
+	}
+	return outcomes[r.Ending]
+}
+
 // Meter keeps the request metrics that an engine lacks.
 type Meter struct {
-	instance string
-
 	mu     sync.Mutex
 	set    *series.Set
 	engine string
+	server instance.ID
 	// served holds the models that the engine has named. Other names are only a
 	// client's word, and get no series of their own.
 	served *simplelru.LRU[string, struct{}]
 }
 
 // NewMeter makes a meter for one server.
-func NewMeter(instance string) *Meter {
+func NewMeter() *Meter {
 	served, _ := simplelru.NewLRU[string, struct{}](maxModels, nil) // The size is positive.
-	return &Meter{instance: instance, set: series.NewSet(maxSeries, seriesExpiry), served: served}
+	return &Meter{set: series.NewSet(maxSeries, seriesExpiry), served: served}
 }
 
 // Observe counts a record, sampled or not.
@@ -75,22 +83,22 @@ func (m *Meter) Observe(r *Record) {
 	if body.Model != "" {
 		m.served.Add(body.Model, struct{}{})
 	}
-	if len(lacks) == 0 || body.Errand != 0 {
+	if len(lacks) == 0 || r.LoadOnly {
 		return
 	}
-	m.engine = r.Engine
-	source := series.Source{Engine: r.Engine, Server: instance.ID{Name: m.instance}}
+	m.engine, m.server = r.Engine, r.Server
+	source := series.Source{Engine: r.Engine, Server: r.Server}
 	if m.served.Contains(r.Model) {
 		source.Model = r.Model
 	}
 	o := observer{m.set.Group(source, r.End.AsTime()), lacks, series.Example{TraceID: r.traceID, SpanID: r.spanID, Time: r.End}}
 
-	o.count(metric.RequestsFinished, phase.CountOf(1), series.Label{Key: attr.Outcome, Value: outcomes[r.Outcome.Ending]})
+	o.count(metric.RequestsFinished, phase.CountOf(1), series.Label{Key: attr.Outcome, Value: r.outcome()})
 	o.count(metric.TokensInput, r.InputTokens, series.Label{})
 	o.count(metric.TokensOutput, r.OutputTokens, series.Label{})
 	o.count(metric.TokensCached, r.CachedTokens, series.Label{})
 	// A burst of quick refusals must not make the server look fast.
-	if r.Outcome.Ending == phase.Completed {
+	if r.Ending == phase.Completed {
 		o.latencies(r)
 	}
 }
@@ -101,7 +109,7 @@ func (m *Meter) Collect(now time.Time) pmetric.Metrics {
 	defer m.mu.Unlock()
 	metrics := pmetric.NewMetrics()
 	resource := metrics.ResourceMetrics().AppendEmpty()
-	describe(resource.Resource(), m.engine, m.instance)
+	describe(resource.Resource(), m.engine, m.server.Name)
 	scope := resource.ScopeMetrics().AppendEmpty()
 	scope.Scope().SetName(attr.Scope)
 	m.set.Collect(now, scope.Metrics())

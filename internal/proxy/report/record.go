@@ -8,6 +8,7 @@ import (
 
 	"github.com/phasetree/phasetree/internal/engine"
 	"github.com/phasetree/phasetree/internal/engine/reply"
+	"github.com/phasetree/phasetree/internal/model/instance"
 	"github.com/phasetree/phasetree/internal/proxy"
 )
 
@@ -23,11 +24,12 @@ type Record struct {
 
 // NewRecord places the phases of a call that e served. With traced unset, or a
 // caller that asks for no sampling, the record is for metrics alone.
-func NewRecord(call *proxy.Call, e *engine.Engine, traced bool) *Record {
+func NewRecord(call *proxy.Call, e *engine.Engine, server instance.ID, traced bool) *Record {
 	if correct := e.Replies.Correct; correct != nil {
-		correct(&call.Body.Reply)
+		correct(&call.Exchange)
 	}
-	r := &Record{Placement: reply.Place(&call.Exchange, e.Name), call: call, engine: e}
+	r := &Record{Placement: reply.Place(&call.Exchange, e.Replies.Place), call: call, engine: e}
+	r.Engine, r.Server = e.Name, server
 	switch {
 	case !traced, call.Caller.IsValid() && !call.Caller.IsSampled():
 		return r

@@ -14,13 +14,13 @@ import (
 const remoteParent = 0x300
 
 // Traces writes the spans of sampled records.
-func Traces(instance string, records []*Record) ptrace.Traces {
+func Traces(records []*Record) ptrace.Traces {
 	traces := ptrace.NewTraces()
 	var spans ptrace.SpanSlice
 	for i, r := range records {
 		if i == 0 || r.engine != records[i-1].engine {
 			resource := traces.ResourceSpans().AppendEmpty()
-			describe(resource.Resource(), r.Engine, instance)
+			describe(resource.Resource(), r.Engine, r.Server.Name)
 			spans = spanio.NewScope(resource)
 		}
 		r.write(spans)
@@ -78,7 +78,7 @@ func (r *Record) write(spans ptrace.SpanSlice) {
 			reasons.AppendEmpty().SetStr(reason)
 		}
 	}
-	if r.Outcome.Ending != phase.Completed {
+	if r.Ending != phase.Completed {
 		attrs.PutStr(attr.ErrorType, r.Outcome.Type)
 		span.Status().SetCode(ptrace.StatusCodeError)
 		span.Status().SetMessage(r.Outcome.Cause)

@@ -7,10 +7,11 @@ full:
   collection_interval: 5s
   drain_timeout: 1m
 no_port: {endpoint: localhost}
-no_scheme: {upstream: "localhost:11434"}
-with_path: {upstream: "http://localhost:11434/v1"}
+other_scheme: {upstream: "grpc://localhost:11434?key=hunter2"}
+with_key: {upstream: "localhost:11434?key=hunter2"}
+with_path: {upstream: "http://localhost:11434/api"}
 with_password: {upstream: "http://me:hunter2@localhost:11434"}
 loop: {endpoint: "0.0.0.0:11434"}
-traced_engine: {engine: vllm}
+unknown_engine: {engine: tgi}
 host_with_port: {allowed_hosts: ["chat:8080"]}
 two_faults: {collection_interval: 0s, drain_timeout: -1s}
