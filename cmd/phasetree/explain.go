@@ -55,7 +55,7 @@ be gzip or zstd. "-" is standard input.`,
 			case in.faults > 0:
 				return in.err()
 			default:
-				return fmt.Errorf("found no inference request among %s; check that the engine's own tracing is on", plural(report.Spans, "span"))
+				return fmt.Errorf("found no inference request among %s; check that the engine's own tracing is on, and that the file has its spans with their times", plural(report.Spans, "span"))
 			}
 		},
 	}

@@ -94,6 +94,9 @@ func (r *Reader) fromLogs(logs plog.Logs) (doc Document, fault error) {
 		td.ResourceSpans().MoveAndAppendTo(doc.Traces.ResourceSpans())
 		fault = errors.Join(fault, err)
 	}
+	if doc.isEmpty() {
+		return Document{}, fault // Other logs do not make this a file of records.
+	}
 	return doc, fault
 }
 

@@ -216,6 +216,7 @@ func TestOtherFormatsAreNamedBesideThoseThatAreRead(t *testing.T) {
 		"PK\x03\x04\x14\x00":                                            "a zip archive",
 		"<!DOCTYPE html>\n<html>":                                       "HTML",
 		"# HELP up Up.\nup{a=\"b\"} 1\n":                                "Prometheus metrics",
+		`{"resourceLogs":[]}` + "\nError":                               "text that is not JSON",
 		"traceID,spanID,name,duration\n":                                "CSV",
 		protoExport(t):                                                  "protobuf without",
 		`{"traces":[{"traceID":"ab"}]}`:                                 "a Tempo search result",
@@ -230,11 +231,16 @@ func TestOtherFormatsAreNamedBesideThoseThatAreRead(t *testing.T) {
 	}
 }
 
-func TestPartialTraceIsUsedAndReported(t *testing.T) {
-	spans, faults := read(t, `{"trace":`+export+`,"status":"PARTIAL"}`)
-	assert.Equal(t, 1, spans)
-	require.Len(t, faults, 1)
-	assert.ErrorIs(t, faults[0].Err, errPartial)
+func TestLossyDownloadIsUsedAndReported(t *testing.T) {
+	for text, want := range map[string]error{
+		`{"trace":` + export + `,"status":"PARTIAL"}`:                                          errPartial,
+		`{"batches":[{"instrumentationLibrarySpans":[{"spans":[{"events":[{"name":""}]}]}]}]}`: errNameless,
+	} {
+		spans, faults := read(t, text)
+		assert.Equal(t, 1, spans)
+		require.Len(t, faults, 1)
+		assert.ErrorIs(t, faults[0].Err, want)
+	}
 }
 
 const zipkinSpan = `{"timestamp":1800000000000000.2,"duration":920000.0000001,"traceId":"ab","id":"cd","localEndpoint":{"serviceName":"s"},

@@ -16,7 +16,11 @@ import (
 	"github.com/phasetree/phasetree/internal/model/spanio"
 )
 
-var errPartial = errors.New("only part of this trace is here, since it is over Tempo's max_bytes_per_trace; phases may be missing")
+// Faults of a document that is used all the same.
+var (
+	errPartial  = errors.New("only part of this trace is here, since it is over Tempo's max_bytes_per_trace; phases may be missing")
+	errNameless = errors.New("this download from Grafana has lost its events' names, so phases may be missing; get the trace from Tempo's /api/traces/ID")
+)
 
 // fromLooseOTLP reads what is nearly OTLP/JSON, by mending it for the Collector's decoder:
 //   - Jaeger's v3 API wraps it in "result", and Tempo's v2 API in "trace".
@@ -47,7 +51,9 @@ func fromLooseOTLP(p piece) (Document, error) {
 	if err != nil {
 		return Document{}, invalid(otlpJSON, err)
 	}
-	nameEvents(traces)
+	if named := nameEvents(traces); !named && bytes.Contains(p.data, []byte(`"instrumentationLibrarySpans"`)) {
+		err = errNameless
+	}
 	if string(top.GetStringBytes("status")) == "PARTIAL" {
 		err = errPartial
 	}
@@ -101,13 +107,18 @@ func hexID(id []byte, size int) string {
 }
 
 // nameEvents undoes what older Grafanas do: they move an event's name to an attribute.
-func nameEvents(traces ptrace.Traces) {
+// Some drop it. It reports false if there are events, and none has a name.
+func nameEvents(traces ptrace.Traces) bool {
+	var events, named int
 	for span := range spanio.All(traces) {
 		for _, event := range span.Events().All() {
 			if name, ok := event.Attributes().Get("message"); ok && event.Name() == "" {
 				event.SetName(name.AsString())
 				event.Attributes().Remove("message")
 			}
+			events++
+			named += min(len(event.Name()), 1)
 		}
 	}
+	return events == 0 || named > 0
 }
