@@ -38,7 +38,9 @@ be gzip or zstd. "-" is standard input.`,
 			}
 			explainer := explain.New(options)
 			err := in.read(func(doc recording.Document) error {
-				if doc.Kind != recording.Metrics {
+				if doc.Kind == recording.Metrics {
+					explainer.AddMetrics(doc.Metrics)
+				} else {
 					explainer.Add(doc.Traces)
 				}
 				return nil

@@ -8,6 +8,11 @@ type Engine struct {
 	Name string
 	// Title is the name that its makers use.
 	Title string
+	// UniqueWorkers is set if no two of its workers anywhere have one id, so
+	// that a request's Worker is an identity by itself.
+	UniqueWorkers bool
+	// NamedByService is set if service.name is all of its resource that a user can set.
+	NamedByService bool
 	// Spans reads its traces; nil if it has none that give phases.
 	Spans *Spans
 	// Records reads its request records; nil if it writes none.

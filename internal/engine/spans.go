@@ -28,6 +28,8 @@ type Spans struct {
 	Classify func(scope string, span ptrace.Span) Class
 	// NewReader makes the reader of its spans.
 	NewReader func(*Memory, Options) SpanReader
+	// RoleOf is the role that a span says its server has, if it does; it may be nil.
+	RoleOf func(span ptrace.Span) phase.Role
 	// Redact removes users' text from any of its spans; nil if they hold none.
 	Redact func(span ptrace.Span)
 }

@@ -17,15 +17,17 @@ import (
 )
 
 const (
-	// glanceEvery is after how many intervals a replica looks again at a target that another scrapes.
-	glanceEvery = 10
-	// knocksPerInterval is how often a server that is starting is tried, so that
+	// intervalsPerForeignRead is how rarely a replica reads a target that another scrapes, while it gets no spans of it.
+	intervalsPerForeignRead = 10
+	// retriesPerInterval is how often a server that is starting is tried, so that
 	// its model is known by the time that its first spans come.
-	knocksPerInterval = 5
+	retriesPerInterval = 5
 	// slotsPerInterval is over how many instants the scrapes are spread. Targets
 	// that share one also share the cost of waking the process.
 	slotsPerInterval = 15
 	resolveEvery     = time.Minute
+	// A server whose page is slow to make spends at most one part in this many of its time on our evidence.
+	evidenceShare = 20
 )
 
 // loop is the life of one target.
@@ -45,11 +47,13 @@ type loop struct {
 	addresses  []netip.Addr
 	resolvedAt time.Time
 	published  *mapping.Plan
+	evidence   *directory.Evidence
 }
 
 func (l *loop) run(ctx context.Context, delay time.Duration) {
 	l.reader = NewReader(l.pool.Client, l.target)
 	l.batcher = Batcher{Target: l.target, Native: l.pool.Native}
+	l.evidence = directory.NewEvidence()
 	l.publish(ctx)
 	timer := time.NewTimer(delay)
 	defer timer.Stop()
@@ -59,20 +63,35 @@ func (l *loop) run(ctx context.Context, delay time.Duration) {
 		case <-ctx.Done():
 			l.leave()
 			return
+		case <-l.evidence.Woken():
+			if l.pool.EvidenceInterval == 0 || l.reason != "" {
+				continue
+			}
 		case <-timer.C:
 		}
 		began := time.Now()
 		scheduled := !began.Before(due)
-		l.scrape(ctx, began, scheduled)
-		if scheduled || l.reason == "" {
+		if reported := l.scrape(ctx, began, scheduled); reported {
 			due = l.next(began)
 		}
-		wait := time.Until(due)
-		if (l.reason.closed() || l.reason == ServerError) && l.pool.Servers != nil {
-			wait = min(wait, l.pool.Interval/knocksPerInterval)
-		}
-		timer.Reset(wait)
+		timer.Reset(l.pause(began, due))
 	}
+}
+
+// pause is the time until the next read, which may come before the next scrape is due.
+func (l *loop) pause(began, due time.Time) time.Duration {
+	now := time.Now()
+	pause := due.Sub(now)
+	switch {
+	case l.pool.Servers == nil:
+	case l.reason.closed() || l.reason == ServerError:
+		pause = min(pause, l.pool.Interval/retriesPerInterval)
+	case l.pool.EvidenceInterval > 0 && l.evidence.Wanted(now):
+		if every := max(l.pool.EvidenceInterval, evidenceShare*now.Sub(began)); every*3/2 < pause {
+			pause = every
+		}
+	}
+	return pause
 }
 
 // next is the target's first slot that is at least half an interval away. The
@@ -80,24 +99,29 @@ func (l *loop) run(ctx context.Context, delay time.Duration) {
 func (l *loop) next(after time.Time) time.Time {
 	interval := l.pool.Interval
 	if !l.owned && l.reason == "" && len(l.reader.Page.Families) > 0 {
-		interval *= glanceEvery
+		interval *= intervalsPerForeignRead
 	}
 	offset := interval / slotsPerInterval * time.Duration(xxhash.Sum64String(l.target.ID())%slotsPerInterval)
 	slot := after.Add(interval*3/2 - offset).Truncate(interval).Add(offset)
 	return after.Add(slot.Sub(after)) // keeps the monotonic clock
 }
 
-func (l *loop) scrape(ctx context.Context, began time.Time, scheduled bool) {
+// scrape reads the page. It reports on the target if that is due, or if it has just come back.
+func (l *loop) scrape(ctx context.Context, began time.Time, scheduled bool) (reported bool) {
 	timed, cancel := context.WithTimeout(ctx, l.pool.Timeout)
 	failure := l.reader.Read(timed)
 	cancel()
 	if ctx.Err() != nil {
-		return
+		return false
 	}
+	reported = scheduled || failure == nil && l.reason != ""
 	l.note(failure)
 	l.publish(ctx)
-	if !l.owned || failure != nil && !scheduled {
-		return
+	if failure == nil && l.pool.Servers != nil {
+		l.evidence.Add(l.reader.Plan.Reading(&l.reader.Page, pcommon.NewTimestampFromTime(began)))
+	}
+	if !l.owned || !reported {
+		return reported
 	}
 	var read *page.Page
 	if failure == nil {
@@ -108,12 +132,14 @@ func (l *loop) scrape(ctx context.Context, began time.Time, scheduled bool) {
 	if l.pool.Consume != nil {
 		l.pool.Consume(l.pool.life, l.batcher.Batch(l.reader.Plan, read, pcommon.NewTimestampFromTime(began)))
 	}
+	return true
 }
 
 // note logs what has changed.
 func (l *loop) note(failure *Failure) {
 	was, plan := l.reason, l.reader.Plan
-	if l.reason = ""; failure != nil {
+	l.reason = ""
+	if failure != nil {
 		l.reason = failure.Reason
 	}
 	// A pod keeps its model; the next server on a static target's port may not.
@@ -171,6 +197,7 @@ func (l *loop) publish(ctx context.Context) {
 	server := &directory.Server{
 		Target: l.target, Addresses: l.addresses,
 		Engine: plan.Engine, Recognized: plan.Recognized, Hosts: plan.Hosts, Model: plan.Model, Role: plan.Role,
+		Evidence: l.evidence,
 	}
 	if l.outdated {
 		server.Model, server.Role = l.target.Model, l.target.Role

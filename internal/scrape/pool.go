@@ -20,7 +20,9 @@ const firstStep = 5 * time.Millisecond
 type Settings struct {
 	Client            *Client
 	Interval, Timeout time.Duration
-	Native            bool
+	// EvidenceInterval is how often the page of a server that sends spans is read; 0 for no more often than any.
+	EvidenceInterval time.Duration
+	Native           bool
 	// Shard is the number of this replica, out of Shards.
 	Shard, Shards int
 	// Consume takes the metrics; nil if no one wants them.

@@ -229,7 +229,7 @@ func TestARestartWithAnotherModel(t *testing.T) {
 		f.pass(2 * interval)
 		assert.Empty(t, f.modelOf("s"), "the next server is still loading")
 		f.serve("s", prompts(`"new"`, 1))
-		f.pass(interval / knocksPerInterval)
+		f.pass(interval / retriesPerInterval)
 		assert.Equal(t, "new", f.modelOf("s"))
 	})
 }

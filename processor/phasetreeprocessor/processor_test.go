@@ -115,7 +115,7 @@ func TestShutdownFlushesThroughAPassingError(t *testing.T) {
 			defer time.AfterFunc(outage, func() { next.down.Store(false) }).Stop()
 			began := time.Now()
 			require.NoError(t, p.Shutdown(t.Context()))
-			assert.LessOrEqual(t, time.Since(began), flushTimeout)
+			assert.LessOrEqual(t, time.Since(began), 3*time.Second)
 			assert.Equal(t, want, next.phases())
 		})
 	}

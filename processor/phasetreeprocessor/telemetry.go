@@ -48,7 +48,7 @@ func newTelemetry(set processor.Settings, assembler *assemble.Assembler) (*metad
 		builder.RegisterProcessorPhasetreeEvictionsCallback(perEngine(func(s *assemble.Stats, report report) {
 			report(s.Evicted.Load(), attribute.String("reason", "capacity"))
 			report(s.Expired.Load(), attribute.String("reason", "expired"))
-			report(s.Hurried.Load(), attribute.String("reason", "wait_cut_short"))
+			report(s.WaitsCutShort.Load(), attribute.String("reason", "wait_cut_short"))
 		})),
 		builder.RegisterProcessorPhasetreeLateDroppedCallback(perEngine(func(s *assemble.Stats, report report) { report(s.LateDropped.Load()) })),
 		builder.RegisterProcessorPhasetreeDetailDroppedCallback(perEngine(func(s *assemble.Stats, report report) { report(s.DroppedBytes.Load()) })),

@@ -32,6 +32,9 @@ type Config struct {
 	OTLP configoptional.Optional[otlpreceiver.Config] `mapstructure:"otlp"`
 	// CollectionInterval is the time between two scrapes of a target.
 	CollectionInterval time.Duration `mapstructure:"collection_interval"`
+	// EvidenceInterval is the time between two reads of a target whose spans are
+	// coming, which emit no metrics; 0 for none.
+	EvidenceInterval time.Duration `mapstructure:"evidence_interval"`
 	// NativeMetrics also passes on the engine's own series, under their own names.
 	NativeMetrics bool           `mapstructure:"native_metrics"`
 	Targets       []TargetConfig `mapstructure:"targets"`
@@ -78,6 +81,9 @@ func (c *Config) Validate() error {
 	var errs []error
 	if c.CollectionInterval < minInterval {
 		errs = append(errs, fmt.Errorf("collection_interval is %v, but must be at least %v", c.CollectionInterval, minInterval))
+	}
+	if c.EvidenceInterval != 0 && c.EvidenceInterval < minInterval {
+		errs = append(errs, fmt.Errorf("evidence_interval is %v, but must be at least %v, or 0 to read pages only for their metrics", c.EvidenceInterval, minInterval))
 	}
 	if c.Scrape.Timeout < 0 || c.Scrape.Timeout > max(c.CollectionInterval, 0) {
 		errs = append(errs, fmt.Errorf("scrape::timeout is %v, but must be from 0 to the collection_interval of %v", c.Scrape.Timeout, c.CollectionInterval))

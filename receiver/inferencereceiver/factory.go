@@ -31,6 +31,7 @@ func createDefaultConfig() component.Config {
 	return &Config{
 		OTLP:               configoptional.Default(defaultOTLP()),
 		CollectionInterval: 15 * time.Second,
+		EvidenceInterval:   time.Second,
 		NativeMetrics:      true,
 		Kubernetes:         configoptional.Default(KubernetesConfig{}),
 		Shard:              ShardConfig{Count: 1},

@@ -19,6 +19,7 @@ import (
 	"github.com/phasetree/phasetree/internal/engine"
 	"github.com/phasetree/phasetree/internal/engine/all"
 	"github.com/phasetree/phasetree/internal/server/directory"
+	"github.com/phasetree/phasetree/internal/server/history"
 )
 
 func defaultOTLP() otlpreceiver.Config {
@@ -86,7 +87,7 @@ func (r *inferenceReceiver) joining() consumer.Traces {
 }
 
 func (j *joiner) ConsumeTraces(ctx context.Context, batch ptrace.Traces) error {
-	j.servers.Stamp(batch, sender(ctx), func(e *engine.Engine, result directory.Result) {
+	pages := j.servers.Stamp(batch, sender(ctx), func(e *engine.Engine, result directory.Result) {
 		j.joins.Add(ctx, 1, j.counted[joinKey{e, result}])
 		if result == directory.Ambiguous {
 			j.warned.Do(func() {
@@ -95,7 +96,7 @@ func (j *joiner) ConsumeTraces(ctx context.Context, batch ptrace.Traces) error {
 			})
 		}
 	})
-	return j.Traces.ConsumeTraces(ctx, batch)
+	return j.Traces.ConsumeTraces(history.WithPages(ctx, pages), batch)
 }
 
 // sender is invalid for a Unix socket.

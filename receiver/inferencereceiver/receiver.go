@@ -81,7 +81,7 @@ func (r *inferenceReceiver) startScraping(ctx context.Context, host component.Ho
 	}
 	settings := scrape.Settings{
 		Client:   scrape.NewClient(client, r.cfg.MaxPageBytes, r.cfg.MaxSeries),
-		Interval: r.cfg.CollectionInterval, Timeout: r.cfg.timeout(), Native: r.cfg.NativeMetrics,
+		Interval: r.cfg.CollectionInterval, EvidenceInterval: r.cfg.EvidenceInterval, Timeout: r.cfg.timeout(), Native: r.cfg.NativeMetrics,
 		Shard: r.cfg.Shard.Index, Shards: r.cfg.Shard.Count,
 		Servers: r.servers, Failed: r.countFailure, Logger: r.settings.Logger,
 	}

@@ -1,9 +1,10 @@
 // Package lru keeps small values across batches, in typed tables that share
-// one cap. Nothing here is safe for concurrent use.
+// one cap. A budget and its tables are not safe for concurrent use.
 package lru
 
 import (
 	"math"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -12,12 +13,14 @@ import (
 // Budget caps the entries of several tables together, so that memory has one
 // bound whichever engines are busy.
 type Budget struct {
-	limit  int
-	maxAge time.Duration
-	now    int64
-	size   int
-	tables []table
-	forgot func(owner string, expired bool)
+	// limit and total are shared with the other shards; share is this one's part of limit.
+	limit, share int
+	total        *atomic.Int64
+	maxAge       time.Duration
+	now          int64
+	size         int
+	tables       []table
+	forgot       func(owner string, expired bool)
 }
 
 type table interface {
@@ -28,7 +31,18 @@ type table interface {
 // NewBudget makes a budget of limit entries, each kept for maxAge after its
 // last change. forgot, if not nil, hears of each entry that is pushed out.
 func NewBudget(limit int, maxAge time.Duration, forgot func(owner string, expired bool)) *Budget {
-	return &Budget{limit: limit, maxAge: maxAge, forgot: forgot}
+	return NewShards(1, limit, maxAge, forgot)[0]
+}
+
+// NewShards makes n budgets that have one limit between them, and can each be
+// used under a lock of its own. A shard may take what the others leave unused,
+// and gives that back first.
+func NewShards(n, limit int, maxAge time.Duration, forgot func(owner string, expired bool)) []*Budget {
+	shards, total := make([]*Budget, n), new(atomic.Int64)
+	for i := range shards {
+		shards[i] = &Budget{limit: limit, share: max(limit/n, 1), total: total, maxAge: maxAge, forgot: forgot}
+	}
+	return shards
 }
 
 // Len is the number of entries in all tables.
@@ -43,6 +57,18 @@ func (b *Budget) Advance(now time.Time) {
 	for b.forgetBefore(b.now-int64(b.maxAge), true) {
 		continue
 	}
+	b.makeRoom(0)
+}
+
+func (b *Budget) makeRoom(entries int) {
+	for b.size+entries > b.share && int(b.total.Load())+entries > b.limit {
+		b.forgetBefore(math.MaxInt64, false)
+	}
+}
+
+func (b *Budget) grow(entries int) {
+	b.size += entries
+	b.total.Add(int64(entries))
 }
 
 func (b *Budget) forgetBefore(cutoff int64, expired bool) bool {
@@ -56,7 +82,7 @@ func (b *Budget) forgetBefore(cutoff int64, expired bool) bool {
 		return false
 	}
 	owner := victim.forgetOldest()
-	b.size--
+	b.grow(-1)
 	if b.forgot != nil {
 		b.forgot(owner, expired)
 	}
@@ -96,12 +122,10 @@ func (t *Table[K, V]) Get(key K) *V {
 func (t *Table[K, V]) Edit(key K) *V {
 	e, ok := t.entries.Get(key)
 	if !ok {
-		if t.budget.size >= t.budget.limit {
-			t.budget.forgetBefore(math.MaxInt64, false)
-		}
+		t.budget.makeRoom(1)
 		e = new(entry[V])
 		t.entries.Add(key, e)
-		t.budget.size++
+		t.budget.grow(1)
 	}
 	e.touched = t.budget.now
 	return &e.value
@@ -110,7 +134,7 @@ func (t *Table[K, V]) Edit(key K) *V {
 // Delete removes key, if it is there.
 func (t *Table[K, V]) Delete(key K) {
 	if t.entries.Remove(key) {
-		t.budget.size--
+		t.budget.grow(-1)
 	}
 }
 

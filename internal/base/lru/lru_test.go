@@ -34,3 +34,17 @@ func TestTablesShareOneCapAndLoseTheOldest(t *testing.T) {
 	assert.Equal(t, 1, budget.Len())
 	assert.NotNil(t, a.Get(3))
 }
+
+func TestShardBorrowsRoomAndGivesItBack(t *testing.T) {
+	shards := NewShards(2, 10, time.Hour, nil)
+	busy, quiet := NewTable[int, int](shards[0], ""), NewTable[int, int](shards[1], "")
+	for i := range 20 {
+		busy.Edit(i)
+	}
+	assert.Equal(t, 10, shards[0].Len())
+	for i := range 4 {
+		quiet.Edit(i)
+	}
+	shards[0].Advance(time.Unix(0, 0))
+	assert.Equal(t, []int{6, 4}, []int{shards[0].Len(), shards[1].Len()})
+}

@@ -12,6 +12,7 @@ import (
 	"github.com/phasetree/phasetree/internal/engine/all"
 	"github.com/phasetree/phasetree/internal/model/phase"
 	"github.com/phasetree/phasetree/internal/model/spanio"
+	"github.com/phasetree/phasetree/internal/server/history"
 	"github.com/phasetree/phasetree/internal/trace/assemble"
 )
 
@@ -43,6 +44,7 @@ type Explainer struct {
 	finder     finder
 	assembler  *assemble.Assembler
 	gatherer   *spanio.Gatherer
+	pages      history.Pages
 	groups     map[groupKey]*samples
 	slowest    []*spanio.Request
 	spans      int
@@ -62,10 +64,15 @@ func New(options Options) *Explainer {
 	if options.Request != "" {
 		options.Slowest = maxMatches
 	}
-	e := &Explainer{options: options, finder: newFinder(options.Request), groups: map[groupKey]*samples{}, now: time.Unix(0, 0), swept: time.Unix(0, 0)}
-	// One document may hold more requests than a collector ever sees at once.
-	limits := assemble.Limits{Working: 2_000_000, Recent: assemble.DefaultLimits.Recent, Waiting: math.MaxInt, Outbox: math.MaxInt}
-	e.assembler = assemble.New(assemble.Settings{Wait: wait, KeepContent: true, Engines: options.Engines}, limits, e.now)
+	e := &Explainer{options: options, finder: newFinder(options.Request), pages: history.Pages{}, groups: map[groupKey]*samples{}, now: time.Unix(0, 0), swept: time.Unix(0, 0)}
+	// One document may hold more requests than a collector ever sees at once, and
+	// a request's neighbours may be anywhere in the input.
+	const unlimited = math.MaxInt / 2
+	limits := assemble.Limits{
+		Working: 2_000_000, Recent: assemble.DefaultLimits.Recent,
+		Waiting: unlimited, Pairs: unlimited, Servers: unlimited, Runs: unlimited, AllRuns: unlimited,
+	}
+	e.assembler = assemble.New(assemble.Settings{Wait: wait, Recorded: true, KeepContent: true, Engines: options.Engines}, limits, e.now)
 	e.gatherer = spanio.NewGatherer(math.MaxInt, e.record)
 	return e
 }
@@ -83,7 +90,6 @@ func (e *Explainer) Add(td ptrace.Traces) {
 		e.swept = e.now
 		e.assembler.Advance(e.now)
 		e.gatherLate()
-		e.gatherer.ReleaseUntil(e.now.Add(-2 * wait))
 	}
 }
 

@@ -15,5 +15,7 @@ var Engine = engine.Engine{
 	Metrics: &metrics,
 	Setup:   &setup,
 
-	ClientIDs: clientIDs,
+	ClientIDs:      clientIDs,
+	NamedByService: true,
+	UniqueWorkers:  true,
 }

@@ -15,7 +15,7 @@ import (
 
 const scopeName = "sglang server"
 
-var spans = engine.Spans{Scope: scopeName, Classify: classify, NewReader: newReader}
+var spans = engine.Spans{Scope: scopeName, Classify: classify, RoleOf: roleOf, NewReader: newReader}
 
 type reader struct {
 	memory        *engine.Memory

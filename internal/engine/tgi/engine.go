@@ -8,9 +8,10 @@ const Name = "tgi"
 
 // Engine describes TGI.
 var Engine = engine.Engine{
-	Name:    Name,
-	Title:   "TGI",
-	Spans:   &spans,
-	Metrics: &metrics,
-	Setup:   &setup,
+	Name:           Name,
+	Title:          "TGI",
+	NamedByService: true,
+	Spans:          &spans,
+	Metrics:        &metrics,
+	Setup:          &setup,
 }

@@ -18,11 +18,9 @@ const (
 
 var spans = engine.Spans{Classify: classify, NewReader: newReader}
 
-type reader struct{ fleet *fleet }
+type reader struct{}
 
-func newReader(memory *engine.Memory, _ engine.Options) engine.SpanReader {
-	return reader{newFleet(memory)}
-}
+func newReader(*engine.Memory, engine.Options) engine.SpanReader { return reader{} }
 
 // classify goes by attributes: the scope changes between versions, and other
 // software uses the name. vLLM's request id is never a number. Under another
@@ -49,9 +47,8 @@ func classify(_ string, span ptrace.Span) engine.Class {
 	return engine.Foreign
 }
 
-func (rd reader) Read(span ptrace.Span, r *phase.Request) engine.Pending {
+func (reader) Read(span ptrace.Span, r *phase.Request) engine.Pending {
 	var d durations
-	oneToken := false
 	for key, value := range span.Attributes().All() {
 		switch key {
 		case attr.LatencyTTFT:
@@ -74,7 +71,7 @@ func (rd reader) Read(span ptrace.Span, r *phase.Request) engine.Pending {
 			r.ID = spanio.Text(value)
 			r.ReplyID, _ = clientIDs(r.ID)
 		case attr.MaxTokens:
-			oneToken = value.Int() == 1
+			r.OneToken = value.Int() == 1
 		case attr.ResponseModel:
 			if model := spanio.Text(value); model != "" {
 				r.Model = model
@@ -87,9 +84,7 @@ func (rd reader) Read(span ptrace.Span, r *phase.Request) engine.Pending {
 		return nil
 	}
 	t := d.place(r.Interval)
-	if pending := rd.fleet.admit(r.Server.String(), span.SpanID(), oneToken, &t, r); pending != nil {
-		return pending
-	}
-	t.addOrdinary(r, phase.Derived)
+	t.add(r)
+	r.QueueMayHideFetch = t.whole()
 	return nil
 }

@@ -14,17 +14,16 @@ import (
 )
 
 func TestPromises(t *testing.T) {
-	spantest.Promises(t, "vllm/basic.otlp.jsonl", "vllm/decoy.otlp.jsonl")
+	spantest.Promises(t, "vllm/basic.otlp.jsonl", "vllm/0.36/queueing.otlp.jsonl", "vllm/0.36/decoy.otlp.jsonl")
 }
 
 func TestGolden(t *testing.T) { spantest.Golden(t, "vllm/basic.otlp.jsonl") }
 
 func TestPhasesLieOnTheEnginesOwnStamps(t *testing.T) {
 	var errs []time.Duration
-	for _, name := range []string{"basic", "queueing", "preemption", "one-token", "decoy"} {
+	for _, name := range []string{"basic", "queueing", "preemption", "0.36/basic", "0.36/queueing", "0.36/one-token", "0.36/decoy"} {
 		capture := "vllm/" + name + ".otlp.jsonl"
-		// With no wait: these phases must leave with their request span.
-		found := spantest.PhasesOf(testbed.Spans(spantest.New(t, assemble.Settings{}).Send(testbed.Batches(t, capture)...).Out...))
+		found := spantest.PhasesOf(spantest.New(t, assemble.Settings{}).Send(testbed.Batches(t, capture)...).Finish())
 		for key, row := range spantest.TruthOf(t, capture) {
 			stamps := slices.Compact([]uint64{row.Queued, row.Scheduled, row.FirstToken, row.LastToken})
 			require.Len(t, found[key], len(stamps)-1)

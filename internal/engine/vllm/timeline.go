@@ -70,7 +70,7 @@ func (d *durations) place(span phase.Interval) timeline {
 	case t.decode.OK:
 		t.firstToken = phase.After(span.Start, total-t.decode.Value)
 	case t.prefill.OK:
-		t.prefill = first // a length with no place
+		t.prefill = first // Its length is known, but nothing says where it lies.
 	}
 	return t
 }
@@ -86,13 +86,13 @@ func (t *timeline) window() phase.Interval {
 	return phase.Interval{Start: phase.After(t.scheduled(), -t.queue.Value), End: t.scheduled()}
 }
 
-// addOrdinary adds the phases of a request that this server prefilled itself.
-func (t *timeline) addOrdinary(r *phase.Request, queueTiming phase.Timing) {
+// add adds the phases as they are if this server prefilled the request itself.
+func (t *timeline) add(r *phase.Request) {
 	switch {
 	case !t.queue.OK:
 		r.Skip(t.queue.Why)
 	case t.prefill.OK:
-		r.Add(phase.Queue, queueTiming, t.window().Start, t.scheduled())
+		r.Add(phase.Queue, phase.Derived, t.window().Start, t.scheduled())
 	default:
 		// Its length holds, but only the prefill could say where it ends.
 		r.Add(phase.Queue, phase.Estimated, r.Start, phase.After(r.Start, t.queue.Value))

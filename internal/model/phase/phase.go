@@ -116,4 +116,6 @@ type Phase struct {
 	Ending Ending
 	// Sequence tells apart the generations that one request runs side by side.
 	Sequence uint8
+	// Unplaced says that only its length is known: where it lies in a wait is a guess.
+	Unplaced bool
 }

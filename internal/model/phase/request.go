@@ -12,9 +12,9 @@ import (
 // duration counts as impossible.
 const Jitter = 2 * time.Millisecond
 
-// gap parts a phase from the next. Jaeger works in microseconds, and leaves a
+// Gap parts a phase from the next. Jaeger works in microseconds, and leaves a
 // span off the critical path if it ends just as its sibling starts.
-const gap = time.Microsecond
+const Gap = time.Microsecond
 
 // Role is a server's part in serving a request; empty if unknown.
 type Role string
@@ -57,6 +57,11 @@ type Request struct {
 	ID     string
 	Model  string
 	Role   Role
+	// QueueMayHideFetch is set by an engine whose decode legs look like any other
+	// request, with the fetch of their KV cache inside the queue time.
+	QueueMayHideFetch bool
+	// OneToken is set if the caller asked for one token, as a router does of a prefill server.
+	OneToken bool
 	// Probe is set for a request that the engine made for itself, such as a health check.
 	Probe bool
 
@@ -98,11 +103,11 @@ func (r *Request) AddPhase(p Phase) bool {
 	}
 	p.Start, p.End = max(p.Start, r.Start), min(p.End, r.End)
 	// Room for its own gap, and for the microsecond that Jaeger needs to show it.
-	if p.End < p.Start || p.Duration() < 2*gap {
+	if p.End < p.Start || p.Duration() < 2*Gap {
 		return false
 	}
 	if last := r.Last(); last != nil && last.Sequence == p.Sequence {
-		end := min(last.End, After(p.Start, -gap))
+		end := min(last.End, After(p.Start, -Gap))
 		if end <= last.Start || Between(p.Start, last.End) > Jitter {
 			r.Skip(Invalid)
 			return false

@@ -12,6 +12,9 @@ import (
 	"github.com/phasetree/phasetree/internal/model/phase"
 )
 
+// UnplacedNote is the note on a phase whose place is a guess.
+const UnplacedNote = "its place in the wait is a guess"
+
 // Parent is what a phase span takes from its request span.
 type Parent struct {
 	TraceID    pcommon.TraceID
@@ -96,6 +99,9 @@ func Phases(dst ptrace.SpanSlice, parent Parent, r *phase.Request) {
 		span.SetEndTimestamp(p.End)
 		describe(span.Attributes(), parent.Copied, r, p)
 
+		if p.Unplaced {
+			span.Attributes().PutStr(attr.Note, UnplacedNote)
+		}
 		if p.Ending != phase.Completed {
 			span.Attributes().PutStr(attr.ErrorType, p.Ending.String())
 			span.Status().SetCode(ptrace.StatusCodeError)

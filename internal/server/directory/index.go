@@ -24,6 +24,8 @@ type Server struct {
 	Hosts bool
 	Model string
 	Role  phase.Role
+	// Evidence is nil if its page is not read for any.
+	Evidence *Evidence
 }
 
 // clue is something that leads to a server: an attribute, or an address.
@@ -68,6 +70,8 @@ type Index struct {
 	mu     sync.RWMutex
 	byID   map[string]*Server
 	byClue map[clue][]*Server
+
+	processes processes
 }
 
 // NewIndex makes an empty index.

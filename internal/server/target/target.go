@@ -15,6 +15,7 @@ import (
 	"github.com/phasetree/phasetree/internal/base/endpoint"
 	"github.com/phasetree/phasetree/internal/engine"
 	"github.com/phasetree/phasetree/internal/model/attr"
+	"github.com/phasetree/phasetree/internal/model/instance"
 	"github.com/phasetree/phasetree/internal/model/phase"
 )
 
@@ -57,12 +58,9 @@ func (t *Target) Instance() string {
 	return cmp.Or(t.Name, t.Pod.Name, net.JoinHostPort(t.URL.Hostname(), t.port()))
 }
 
-// ID is the value of service.instance.id. Unlike a pod's name, it is unique.
+// ID is its identity as text, and the value of service.instance.id.
 func (t *Target) ID() string {
-	if t.Pod.Name != "" {
-		return t.Pod.Namespace + "." + t.Pod.Name
-	}
-	return t.Instance()
+	return instance.ID{Namespace: t.Pod.Namespace, Name: t.Instance()}.String()
 }
 
 func (t *Target) port() string {

@@ -6,6 +6,7 @@ package assemble
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/collector/pdata/ptrace"
@@ -14,12 +15,16 @@ import (
 	"github.com/phasetree/phasetree/internal/engine"
 	"github.com/phasetree/phasetree/internal/engine/all"
 	"github.com/phasetree/phasetree/internal/model/spanio"
+	"github.com/phasetree/phasetree/internal/trace/legs"
 )
 
 // Settings are the user's choices.
 type Settings struct {
-	// Wait is how long a request span may wait for the spans that time its phases.
-	Wait           time.Duration
+	// Wait is how long a request may wait for other spans, or for evidence.
+	Wait time.Duration
+	// Recorded says that the spans come from files, in any order. Whatever
+	// depends on a server's other requests then waits for Flush.
+	Recorded       bool
 	DropDetail     bool
 	KeepContent    bool
 	CopyAttributes []string
@@ -27,16 +32,19 @@ type Settings struct {
 	Engines        all.Options
 }
 
-// Limits cap the state, in entries of a few hundred bytes each.
+// Limits cap the state, in entries of at most a few hundred bytes each.
 type Limits struct {
 	Working int // notes on requests that are still running
 	Recent  int // outcomes kept for a retry
-	Waiting int // request spans that wait for others
-	Outbox  int // requests whose late phases have yet to be accepted
+	Waiting int // requests whose span has left ahead of their phases
+	Pairs   int // prefill legs that a decode leg may ask for
+	Servers int // servers that have a history
+	// Runs is the length of one history, and AllRuns that of all together.
+	Runs, AllRuns int
 }
 
 // DefaultLimits keep a collector under 256 MiB.
-var DefaultLimits = Limits{Working: 150_000, Recent: 50_000, Waiting: 30_000, Outbox: 30_000}
+var DefaultLimits = Limits{Working: 150_000, Recent: 50_000, Waiting: 60_000, Pairs: 65_536, Servers: 4096, Runs: 2048, AllRuns: 400_000}
 
 const (
 	// workingAge is longer than any generation.
@@ -45,25 +53,32 @@ const (
 	recentAge = 5 * time.Minute
 )
 
-// Assembler is safe for concurrent use.
+// Assembler is safe for concurrent use. Requests are sharded by trace and
+// histories by server, and no lock is held while a consumer is called.
 type Assembler struct {
 	settings Settings
+	limits   Limits
 	readers  []reader // in the order of all.Traced
 	batches  sync.Pool
+	now      atomic.Int64
 
-	// The memory's lock also guards all below.
-	memory *engine.Memory
-	// refused lets a batch be retried as it is, with our marks on it.
-	refused         *lru.Table[spanio.Key, struct{}]
-	waiters         map[spanio.Key]*held // those in waiting that still wait
-	waiting, outbox line
-	crowded         chan struct{}
-	origins         origins
+	shards [engine.Shards]shard
+	// The lock of a shard guards its part of these.
+	memory  *engine.Memory
+	refused *engine.Notes[*request]
+
+	// held is the weight of the requests that are in a shard or in the outbox.
+	held    atomic.Int64
+	origins origins
+	outbox  outbox
+	servers servers
+	pairs   *legs.Pairs
 }
 
 // reader is an engine's reader with what it can do, looked up once.
 type reader struct {
 	engine.SpanReader
+	engine  *engine.Engine
 	parts   engine.PartReader
 	redact  func(ptrace.Span)
 	skipped bool
@@ -72,44 +87,66 @@ type reader struct {
 
 // New makes an assembler whose clock stands at now.
 func New(settings Settings, limits Limits, now time.Time) *Assembler {
-	a := &Assembler{settings: settings, waiting: line{limit: limits.Waiting}, outbox: line{limit: limits.Outbox}, crowded: make(chan struct{}, 1)}
-	a.memory = engine.NewMemory(lru.NewBudget(limits.Working, workingAge, a.countEviction), lru.NewBudget(limits.Recent, recentAge, nil))
-	a.refused = lru.NewTable[spanio.Key, struct{}](a.memory.Recent, "")
-	a.waiters = map[spanio.Key]*held{}
+	a := &Assembler{settings: settings, limits: limits, pairs: legs.NewPairs(limits.Pairs)}
+	a.memory = engine.NewMemory(
+		lru.NewShards(engine.Shards, limits.Working, workingAge, a.countEviction),
+		lru.NewShards(engine.Shards, limits.Recent, recentAge, nil),
+	)
+	a.refused = engine.NewRecentNotes[*request](a.memory, "")
+	for i := range a.shards {
+		a.shards[i].requests = map[spanio.Key]*request{}
+	}
 	for _, e := range all.Traced {
-		rd := reader{SpanReader: settings.Engines.NewReader(e, a.memory, engine.Options{DropDetail: settings.DropDetail}), skipped: slices.Contains(settings.SkipEngines, e.Name), stats: &Stats{Engine: e.Name}}
+		rd := reader{engine: e, skipped: slices.Contains(settings.SkipEngines, e.Name), stats: &Stats{Engine: e.Name}}
+		rd.SpanReader = settings.Engines.NewReader(e, a.memory, engine.Options{DropDetail: settings.DropDetail})
 		rd.parts, _ = rd.SpanReader.(engine.PartReader)
 		if !settings.KeepContent {
 			rd.redact = e.Spans.Redact
 		}
 		a.readers = append(a.readers, rd)
 	}
-	a.batches.New = func() any { return &Batch{assembler: a, tallies: make([]tally, len(a.readers))} }
+	a.batches.New = func() any { return &Batch{assembler: a, counts: make([]counts, len(a.readers))} }
 	a.Advance(now)
 	return a
 }
 
+func (a *Assembler) clock() time.Time { return time.Unix(0, a.now.Load()) }
+
 // Advance moves the clock, and moves to the outbox each waiting request that is
 // now complete or has waited long enough.
 func (a *Assembler) Advance(now time.Time) {
-	a.memory.Lock()
-	defer a.memory.Unlock()
-	a.memory.Working.Advance(now)
-	a.memory.Recent.Advance(now)
+	a.now.Store(now.UnixNano())
 	a.origins.forget()
-	a.sweep(func(h *held) bool { return !now.Before(h.deadline) })
+	if !a.settings.Recorded {
+		a.servers.forgetIdle(now)
+	}
+	a.eachShard(func(i int, s *shard) {
+		a.memory.Working[i].Advance(now)
+		a.memory.Recent[i].Advance(now)
+		a.sweep(s, func(r *request) bool { return !now.Before(r.deadline) })
+	})
 }
 
 // Flush moves every waiting request to the outbox, with the phases that it has.
 func (a *Assembler) Flush() {
-	a.memory.Lock()
-	defer a.memory.Unlock()
-	a.sweep(func(*held) bool { return true })
+	// First for all of them, so that each is in its server's history before any is judged by that.
+	a.eachShard(func(_ int, s *shard) {
+		for _, r := range s.waiting {
+			a.read(r, true)
+		}
+	})
+	a.eachShard(func(_ int, s *shard) {
+		for _, r := range slices.Concat(s.waiting, s.deferred) {
+			a.resolve(r, true)
+			a.release(s, r)
+		}
+		s.waiting, s.deferred = nil, nil
+	})
 }
 
 // StateSize is the number of notes and requests that are being kept for phases to come.
 func (a *Assembler) StateSize() int {
-	a.memory.Lock()
-	defer a.memory.Unlock()
-	return a.memory.Working.Len() + len(a.waiters) + len(a.outbox.items)
+	size := a.outbox.len()
+	a.eachShard(func(i int, s *shard) { size += a.memory.Working[i].Len() + len(s.requests) })
+	return size
 }

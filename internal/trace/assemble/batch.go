@@ -1,6 +1,8 @@
 package assemble
 
 import (
+	"slices"
+
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
@@ -10,27 +12,31 @@ import (
 	"github.com/phasetree/phasetree/internal/model/instance"
 	"github.com/phasetree/phasetree/internal/model/phase"
 	"github.com/phasetree/phasetree/internal/model/spanio"
+	"github.com/phasetree/phasetree/internal/trace/legs"
 )
 
 // Batch is the work on one export. Call Add, pass the export on, then call Done.
 type Batch struct {
 	assembler *Assembler
-	tallies   []tally // by reader
-	reader    int     // of the span before
-	locked    bool
-	request   phase.Request
+	counts    []counts // by reader
+	scratch   phase.Request
 	resources []resource
-	open      []open
-	claimed   []*held
+	// dependent are the request spans that need more than themselves.
+	dependent []dependent
+	// sent are those of them whose phases will leave later.
+	sent []*request
 }
 
 // resource is what the spans of one resource share.
 type resource struct {
 	spans     ptrace.ResourceSpans
 	described bool
-	server    instance.ID
+	id        instance.ID
 	model     string
 	role      phase.Role
+	server    *server // of the last request
+	worker    string
+	origin    origin // once a request has had to wait
 	phases    ptrace.SpanSlice
 	hasPhases bool
 }
@@ -50,9 +56,10 @@ func (b *Batch) Add(td ptrace.Traces) (nothingLeft bool) {
 			dropped = b.addScope(scopes.At(i)) || dropped
 		}
 	}
-	// Only now, since a request span may come before its children.
-	b.resolveOpen()
-	b.unlock()
+	// Only now, since a request span may come before its children and its neighbours.
+	for i := range b.dependent {
+		b.settle(&b.dependent[i])
+	}
 	if dropped {
 		td.ResourceSpans().RemoveIf(func(spans ptrace.ResourceSpans) bool {
 			spans.ScopeSpans().RemoveIf(func(scope ptrace.ScopeSpans) bool { return scope.Spans().Len() == 0 })
@@ -66,15 +73,16 @@ func (b *Batch) Add(td ptrace.Traces) (nothingLeft bool) {
 // will come again, so it is not counted and its phases are not sent alone.
 func (b *Batch) Done(accepted bool) {
 	a := b.assembler
-	if accepted {
-		for i := range b.tallies {
-			b.tallies[i].addTo(a.readers[i].stats)
-		}
-	} else {
-		a.withdraw(b.claimed)
+	for _, r := range b.sent {
+		a.answer(r, accepted)
 	}
-	clear(b.tallies)
-	b.resources, b.open, b.claimed = emptied(b.resources), emptied(b.open), emptied(b.claimed)
+	if accepted {
+		for i := range b.counts {
+			b.counts[i].addTo(a.readers[i].stats)
+		}
+	}
+	clear(b.counts)
+	b.resources, b.dependent, b.sent = emptied(b.resources), emptied(b.dependent), emptied(b.sent)
 	a.batches.Put(b)
 }
 
@@ -93,73 +101,65 @@ func (b *Batch) addScope(scope ptrace.ScopeSpans) (dropped bool) {
 	return spans.Len() < before
 }
 
-func (b *Batch) addSpan(classifier *all.Classifier, span ptrace.Span, neighbours int) (drop bool) {
+func (b *Batch) addSpan(classifier *all.Classifier, span ptrace.Span, inScope int) (drop bool) {
 	a := b.assembler
-	var class engine.Class
-	if b.reader, class = classifier.Classify(span); class == engine.Foreign {
+	reader, class := classifier.Classify(span)
+	if class == engine.Foreign {
 		return false
 	}
-	rd, t := &a.readers[b.reader], &b.tallies[b.reader]
+	rd, c := &a.readers[reader], &b.counts[reader]
 	wellFormed := !span.TraceID().IsEmpty() && !span.SpanID().IsEmpty() && span.SpanID() != span.ParentSpanID() && spanio.Timed(span)
 	switch {
 	case rd.skipped:
 	case class == engine.Request && wellFormed:
-		b.addRequest(rd, span, neighbours)
+		b.addRequest(reader, span, inScope)
 	case class == engine.Request:
-		t.used = true
-		t.skips[phase.Malformed]++
+		c.used = true
+		c.skips[phase.Malformed]++
 	case rd.parts != nil && wellFormed:
-		b.lock()
-		keep := rd.parts.Note(span, class)
+		var keep bool
+		a.shardOf(span.TraceID()).locked(func() { keep = rd.parts.Note(span, class) })
 		drop = a.settings.DropDetail && class == engine.Detail && !keep
 	}
 	if rd.redact != nil {
 		rd.redact(span)
 	}
 	if drop {
-		t.used = true
-		t.droppedBytes += new(ptrace.ProtoMarshaler).SpanSize(span)
+		c.used = true
+		c.droppedBytes += new(ptrace.ProtoMarshaler).SpanSize(span)
 	}
 	return drop
 }
 
-func (b *Batch) addRequest(rd *reader, span ptrace.Span, neighbours int) {
-	_, marked := span.Attributes().Get(attr.Engine)
-	if marked && !b.wasRefused(span) {
-		if rd.parts != nil {
-			b.unlock()
-			b.open = append(b.open, open{span: span, discard: true})
-			o := &b.open[len(b.open)-1]
-			o.request.Interval, o.request.Engine = spanio.IntervalOf(span), rd.stats.Engine
-			o.pending = rd.Read(span, &o.request)
-		}
-		return
-	}
-
-	res := &b.resources[len(b.resources)-1]
+func (b *Batch) addRequest(reader int, span ptrace.Span, inScope int) {
+	a, res := b.assembler, &b.resources[len(b.resources)-1]
 	res.describe()
-	r := &b.request
+	r, key := &b.scratch, spanio.KeyOf(span)
 	*r = phase.Request{
 		Interval: spanio.IntervalOf(span),
-		Engine:   rd.stats.Engine,
-		Server:   res.server,
+		Engine:   a.readers[reader].engine.Name,
+		Server:   res.id,
 		Model:    res.model,
 		Role:     res.role,
 		Phases:   r.Phases[:0],
 	}
-	b.unlock()
-	pending := rd.Read(span, r)
-	if pending == nil {
-		b.write(b.reader, res, span, r, neighbours)
-		return
+	pending := a.readers[reader].Read(span, r)
+	_, marked := span.Attributes().Get(attr.Engine)
+	var leg *legs.Leg
+	if pending == nil && !marked {
+		if res.server == nil || res.worker != r.Worker {
+			res.server, res.worker = a.serverOf(r, reader), r.Worker
+		}
+		leg = a.observe(res.server, key, r)
+		if leg == nil {
+			b.write(reader, res, span, r, inScope)
+			return
+		}
 	}
-	b.open = append(b.open, open{span: span, reader: b.reader, resource: len(b.resources) - 1, request: *r, pending: pending})
-	b.open[len(b.open)-1].request.Phases = nil
-}
-
-func (b *Batch) wasRefused(span ptrace.Span) bool {
-	b.lock()
-	return b.assembler.refused.Get(spanio.KeyOf(span)) != nil
+	d := dependent{span: span, resource: len(b.resources) - 1, marked: marked}
+	d.request = request{Request: *r, key: key, reader: reader, pending: pending, leg: leg}
+	d.Phases = slices.Clone(r.Phases)
+	b.dependent = append(b.dependent, d)
 }
 
 func (r *resource) describe() {
@@ -167,16 +167,16 @@ func (r *resource) describe() {
 		return
 	}
 	r.described = true
-	resource := r.spans.Resource()
-	attrs := resource.Attributes()
-	r.server, r.model = instance.Of(attrs), spanio.TextOf(attrs, attr.Model)
+	attrs := r.spans.Resource().Attributes()
+	r.id, r.model = instance.Of(attrs), spanio.TextOf(attrs, attr.Model)
 	r.role, _ = phase.ParseRole(spanio.TextOf(attrs, attr.Role))
 }
 
-// write marks a request span and puts its phases beside it.
+// write marks a request span and puts its phases beside it. expected is how many
+// requests of the resource are likely to do so.
 func (b *Batch) write(reader int, res *resource, span ptrace.Span, r *phase.Request, expected int) {
 	b.mark(reader, span, r)
-	b.tallies[reader].addOutcome(r)
+	b.counts[reader].addOutcome(r)
 	if len(r.Phases) == 0 {
 		return
 	}
@@ -188,8 +188,8 @@ func (b *Batch) write(reader int, res *resource, span ptrace.Span, r *phase.Requ
 }
 
 func (b *Batch) mark(reader int, span ptrace.Span, r *phase.Request) {
-	b.tallies[reader].used = true
-	b.tallies[reader].requests++
+	b.counts[reader].used = true
+	b.counts[reader].requests++
 	if model := spanio.TextOf(span.Attributes(), attr.Model); model != "" {
 		r.Model = model
 	}
@@ -207,19 +207,4 @@ func (b *Batch) parentOf(span ptrace.Span) spanio.Parent {
 		}
 	}
 	return parent
-}
-
-// lock and unlock let a run of spans share one turn at the memory.
-func (b *Batch) lock() {
-	if !b.locked {
-		b.assembler.memory.Lock()
-		b.locked = true
-	}
-}
-
-func (b *Batch) unlock() {
-	if b.locked {
-		b.assembler.memory.Unlock()
-		b.locked = false
-	}
 }

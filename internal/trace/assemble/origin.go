@@ -1,52 +1,48 @@
 package assemble
 
 import (
-	"hash/maphash"
+	"sync"
+	"unique"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 )
 
-const maxOrigins = 4096
+// origin is the resource that late phases go under, encoded. All requests with
+// one resource share one copy, whatever its size.
+type origin = unique.Handle[string]
 
-// origin is the resource that late phases go under.
-type origin struct {
-	resource  pcommon.Resource
-	schemaURL string
+// origins knows which have been weighed since the last Advance.
+type origins struct{ weighed sync.Map }
+
+// of also gives the weight of the copy, unless another request has just borne it.
+func (o *origins) of(spans ptrace.ResourceSpans) (shared origin, weight int64) {
+	td := ptrace.NewTraces()
+	bare := td.ResourceSpans().AppendEmpty()
+	bare.SetSchemaUrl(spans.SchemaUrl())
+	spans.Resource().CopyTo(bare.Resource())
+	encoded, _ := new(ptrace.ProtoMarshaler).MarshalTraces(td) // Encoding cannot fail.
+	shared = unique.Make(string(encoded))
+	if _, again := o.weighed.LoadOrStore(shared, struct{}{}); again {
+		return shared, 0
+	}
+	return shared, weightOf(len(encoded))
 }
 
-// origins lets the waiting requests of one server share one copy of its resource.
-type origins struct {
-	byHash map[uint64]*origin
+func (o *origins) forget() { o.weighed.Clear() }
+
+// appendOrigin adds the resource to an export.
+func appendOrigin(to ptrace.Traces, o origin) ptrace.ResourceSpans {
+	resource := to.ResourceSpans().AppendEmpty()
+	// A resource too deep to decode was refused with its request span.
+	if td, err := new(ptrace.ProtoUnmarshaler).UnmarshalTraces([]byte(o.Value())); err == nil && td.ResourceSpans().Len() == 1 {
+		td.ResourceSpans().At(0).MoveTo(resource)
+	}
+	return resource
 }
-
-var seed = maphash.MakeSeed()
-
-// of also gives the weight of the copy, if it had to make one.
-func (o *origins) of(spans ptrace.ResourceSpans) (shared *origin, weight int) {
-	attrs := spans.Resource().Attributes()
-	var hash uint64
-	for _, value := range attrs.All() {
-		hash = hash*31 + maphash.String(seed, value.Str()) + uint64(value.Int())
-	}
-	if known := o.byHash[hash]; known != nil && known.schemaURL == spans.SchemaUrl() && known.resource.Attributes().Equal(attrs) {
-		return known, 0
-	}
-	if o.byHash == nil || len(o.byHash) >= maxOrigins {
-		o.byHash = map[uint64]*origin{}
-	}
-	shared = &origin{resource: pcommon.NewResource(), schemaURL: spans.SchemaUrl()}
-	spans.Resource().CopyTo(shared.resource)
-	if weight = weightOf(sizeOf(&attrs) + len(shared.schemaURL)); weight < 16 {
-		o.byHash[hash] = shared
-	}
-	return shared, weight
-}
-
-func (o *origins) forget() { clear(o.byHash) }
 
 // weightOf counts bytes in units of a usual waiting request.
-func weightOf(bytes int) int { return bytes / 512 }
+func weightOf(bytes int) int64 { return int64(bytes / 1024) }
 
 // sizeOf is roughly the memory that attributes take.
 func sizeOf(attrs *pcommon.Map) (bytes int) {

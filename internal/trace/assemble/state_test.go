@@ -2,6 +2,7 @@ package assemble_test
 
 import (
 	"errors"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -50,7 +51,7 @@ func TestUsualTrafficLeavesNoStateBehind(t *testing.T) {
 func TestTwentyMinuteGenerationOutlastsFinishedRequests(t *testing.T) {
 	for _, name := range stateful {
 		spans := spantest.OneRequest(name)
-		r := spantest.NewLimited(t, assemble.Settings{}, assemble.Limits{Working: 100, Recent: 20, Waiting: 100, Outbox: 100}).Send(spantest.Without(spans, isRoot))
+		r := spantest.NewLimited(t, assemble.Settings{}, assemble.Limits{Working: 100, Recent: 20, Waiting: 100}).Send(spantest.Without(spans, isRoot))
 		for minute := range 20 {
 			r.Send(workload.Spec{Engine: name, First: 10 + 10*minute, Requests: 10, Tokens: 3}.Batches(64)...).Pass(time.Minute)
 		}
@@ -61,18 +62,19 @@ func TestTwentyMinuteGenerationOutlastsFinishedRequests(t *testing.T) {
 
 func TestRequestsWhoseRootNeverComesAreForgottenAndCounted(t *testing.T) {
 	for _, name := range stateful {
-		r := spantest.NewLimited(t, assemble.Settings{}, assemble.Limits{Working: 50, Recent: 50, Waiting: 50, Outbox: 50})
+		r := spantest.NewLimited(t, assemble.Settings{}, assemble.Limits{Working: 50, Recent: 50, Waiting: 50})
 		r.Send(spantest.Without(testbed.Spans(workload.Spec{Engine: name, Requests: 200, Tokens: 2}.Batches(512)...), isRoot))
-		assert.Equal(t, 50, r.StateSize(), name)
+		held := r.Pass(0).StateSize()
+		assert.InDelta(t, 45, held, 5, name)
 		assert.GreaterOrEqual(t, r.StatsOf(name).Evicted.Load(), int64(350), name)
 		assert.Zero(t, r.Pass(3*time.Hour).StateSize(), name)
-		assert.EqualValues(t, 50, r.StatsOf(name).Expired.Load(), name)
+		assert.EqualValues(t, held, r.StatsOf(name).Expired.Load(), name)
 	}
 }
 
 func TestCountlessChildrenOfOneParentStayInBounds(t *testing.T) {
 	for _, name := range stateful {
-		r := spantest.NewLimited(t, assemble.Settings{}, assemble.Limits{Working: 50, Recent: 50, Waiting: 50, Outbox: 50})
+		r := spantest.NewLimited(t, assemble.Settings{}, assemble.Limits{Working: 50, Recent: 50, Waiting: 50})
 		spans := testbed.Spans(workload.Spec{Engine: name, Requests: 500, Tokens: 2}.Batches(512)...)
 		root := spans[len(spans)-1]
 		for _, s := range spans {
@@ -140,22 +142,58 @@ func TestLatePhasesSurviveAPassingErrorButNotAPermanentOne(t *testing.T) {
 	}
 }
 
-func TestFullWaitingRoomHurriesTheOldestAndFullOutboxLosesIt(t *testing.T) {
-	r := spantest.NewLimited(t, assemble.Settings{}, assemble.Limits{Working: 1000, Recent: 1000, Waiting: 10, Outbox: 15})
+func TestFullWaitingRoomCutsWaitsShortAndLosesNoPhases(t *testing.T) {
+	r := spantest.NewLimited(t, assemble.Settings{}, assemble.Limits{Working: 1000, Recent: 1000, Waiting: 10})
 	r.Send(workload.Spec{Engine: "tgi", Requests: 30, Tokens: 3}.Batches(512)...)
-	assert.EqualValues(t, 20, r.StatsOf("tgi").Hurried.Load())
-	assert.EqualValues(t, 5, r.StatsOf("tgi").LateDropped.Load())
-	assert.Len(t, spantest.PhasesOf(r.Pass(0).Finish()), 25)
+	assert.EqualValues(t, 20, r.StatsOf("tgi").WaitsCutShort.Load())
+	assert.Len(t, spantest.PhasesOf(r.Finish()), 30)
+	assert.Zero(t, r.StatsOf("tgi").LateDropped.Load())
 }
 
 func TestHugeResourcesTakeMoreOfTheWaitingRoom(t *testing.T) {
-	r := spantest.NewLimited(t, assemble.Settings{}, assemble.Limits{Working: 1000, Recent: 1000, Waiting: 1000, Outbox: 1000})
+	r := spantest.NewLimited(t, assemble.Settings{}, assemble.Limits{Working: 1000, Recent: 1000, Waiting: 1000})
 	for n := range 50 {
 		td := workload.Spec{Engine: "tgi", First: n, Requests: 1, Tokens: 3}.Batches(512)[0]
-		td.ResourceSpans().At(0).Resource().Attributes().PutStr("bulk", strings.Repeat("x", 100_000))
+		td.ResourceSpans().At(0).Resource().Attributes().PutStr("bulk", strings.Repeat("x", 100_000+n))
 		r.Send(td)
 	}
-	assert.LessOrEqual(t, r.StateSize(), 1000)
+	assert.GreaterOrEqual(t, r.StatsOf("tgi").WaitsCutShort.Load(), int64(38))
+}
+
+func TestALargeResourceIsKeptAndSentOnceForAllItsRequests(t *testing.T) {
+	r := spantest.New(t, assemble.Settings{})
+	for _, td := range (workload.Spec{Engine: "tgi", Requests: 500, Tokens: 2}).Batches(512) {
+		td.ResourceSpans().At(0).Resource().Attributes().PutStr("bulk", strings.Repeat("x", 2<<20))
+		r.Offer(td, true)
+	}
+	r.Out = nil
+	assert.Len(t, r.Finish(), 3*500)
+	require.Len(t, r.Out, 1)
+	assert.Equal(t, 1, r.Out[0].ResourceSpans().Len())
+}
+
+func TestMemoryIsLinearInTheResourcesOfABatch(t *testing.T) {
+	allocated := func(requests int) float64 {
+		td, r := spantest.BatchOf(testbed.Spans(workload.Spec{Engine: "sglang", Requests: requests, Tokens: 1}.Batches(1<<20)...)...), spantest.New(t, assemble.Settings{})
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		r.Offer(td, true)
+		runtime.ReadMemStats(&after)
+		return float64(after.TotalAlloc - before.TotalAlloc)
+	}
+	assert.Less(t, allocated(3000), 15*allocated(300))
+}
+
+func TestPhasesDoNotLeaveWhileTheirSpanAwaitsAnAnswer(t *testing.T) {
+	for _, accepted := range []bool{true, false} {
+		r := spantest.New(t, assemble.Settings{})
+		batch := r.NewBatch()
+		batch.Add(spantest.BatchOf(spantest.OneRequest("tgi")...))
+		assert.Empty(t, r.Pass(time.Minute).Out)
+		batch.Done(accepted)
+		assert.Empty(t, r.Pass(spantest.Wait-1).Out, "the wait starts with the answer")
+		assert.Equal(t, accepted, spantest.Outline(r.Finish()) == spantest.Whole)
+	}
 }
 
 func TestReplayWithTheSameIDsAtAnotherTimeIsANewRequest(t *testing.T) {

@@ -14,8 +14,8 @@ type Stats struct {
 	Skips    [phase.NumReasons]atomic.Int64
 	// Evicted and Expired count the notes that were forgotten for lack of room, and for age.
 	Evicted, Expired atomic.Int64
-	// Hurried counts the requests that had to stop waiting early.
-	Hurried atomic.Int64
+	// WaitsCutShort counts the requests that found no room to wait.
+	WaitsCutShort atomic.Int64
 	// LateDropped counts the requests whose late phases could not be delivered.
 	LateDropped atomic.Int64
 	// DroppedBytes is the encoded size of the detail spans that were left out.
@@ -31,15 +31,15 @@ func (a *Assembler) Stats() []*Stats {
 	return stats
 }
 
-// tally is one batch's part of Stats, which counts only if the batch is accepted.
-type tally struct {
+// counts is one batch's part of Stats, which counts only if the batch is accepted.
+type counts struct {
 	used                   bool
 	requests, droppedBytes int
 	phases                 [phase.NumKinds]int
 	skips                  [phase.NumReasons]int
 }
 
-func (t *tally) addOutcome(r *phase.Request) {
+func (t *counts) addOutcome(r *phase.Request) {
 	t.used = true
 	for i := range r.Phases {
 		t.phases[r.Phases[i].Kind]++
@@ -49,7 +49,7 @@ func (t *tally) addOutcome(r *phase.Request) {
 	}
 }
 
-func (t *tally) addTo(s *Stats) {
+func (t *counts) addTo(s *Stats) {
 	if !t.used {
 		return
 	}
@@ -65,14 +65,6 @@ func (t *tally) addTo(s *Stats) {
 	}
 	for reason, n := range t.skips {
 		add(&s.Skips[reason], n)
-	}
-}
-
-func (a *Assembler) countOutcomes(settled ...*held) {
-	for _, h := range settled {
-		var t tally
-		t.addOutcome(&h.request)
-		t.addTo(a.readers[h.reader].stats)
 	}
 }
 

@@ -1,0 +1,114 @@
+package assemble
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/collector/consumer"
+	"go.opentelemetry.io/collector/pdata/ptrace"
+	"go.uber.org/zap"
+
+	"github.com/phasetree/phasetree/internal/base/outage"
+	"github.com/phasetree/phasetree/internal/server/history"
+)
+
+const (
+	// flushTimeout bounds the last delivery; the Collector gives Shutdown no deadline.
+	flushTimeout = 3 * time.Second
+	flushRetry   = 100 * time.Millisecond
+)
+
+// Runner drives an assembler by the wall clock, in front of a consumer.
+type Runner struct {
+	*Assembler
+	next   consumer.Traces
+	logger *zap.Logger
+	tick   time.Duration
+
+	stop    context.CancelFunc
+	running sync.WaitGroup
+}
+
+// NewRunner starts nothing yet.
+func NewRunner(settings Settings, next consumer.Traces, logger *zap.Logger) *Runner {
+	// A request is looked at once a tick, and must still leave within the wait.
+	tick := min(settings.Wait/10, time.Second)
+	settings.Wait -= tick
+	return &Runner{Assembler: New(settings, DefaultLimits, time.Now()), next: next, logger: logger, tick: tick}
+}
+
+// ConsumeTraces passes a batch on, with the phases that are ready.
+func (r *Runner) ConsumeTraces(ctx context.Context, td ptrace.Traces) (err error) {
+	r.SetPages(history.PagesIn(ctx))
+	batch, accepted := r.NewBatch(), false
+	defer func() { batch.Done(accepted) }()
+	if nothingLeft := batch.Add(td); !nothingLeft {
+		err = r.next.ConsumeTraces(ctx, td)
+	}
+	accepted = err == nil
+	return err
+}
+
+// Start runs the clock and the delivery of late phases apart, so that a slow
+// consumer does not stop the clock.
+func (r *Runner) Start() {
+	var ctx context.Context
+	ctx, r.stop = context.WithCancel(context.Background())
+	r.Advance(time.Now())
+	advanced := make(chan struct{}, 1)
+	r.running.Go(func() {
+		defer close(advanced)
+		ticker := time.NewTicker(r.tick)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-ticker.C:
+				r.Advance(time.Now())
+			}
+			select {
+			case advanced <- struct{}{}:
+			default:
+			}
+		}
+	})
+	r.running.Go(func() {
+		refusals := outage.NewLog(r.logger, "The next consumer refuses late phases; those that can be retried are kept", "Late phases are no longer being refused")
+		for range advanced {
+			if err := r.deliver(ctx); ctx.Err() == nil {
+				refusals.Note(err)
+			}
+		}
+	})
+}
+
+func (r *Runner) deliver(ctx context.Context) error {
+	return r.Deliver(func(td ptrace.Traces) error { return r.next.ConsumeTraces(ctx, td) })
+}
+
+// Stop sends the phases of every waiting request. It does not fail for those
+// that it cannot deliver: an error would end the collector during a reload.
+func (r *Runner) Stop(ctx context.Context) {
+	if r.stop == nil {
+		return
+	}
+	r.stop()
+	r.stop = nil
+	r.running.Wait()
+	r.Flush()
+
+	ctx, cancel := context.WithTimeout(ctx, flushTimeout)
+	defer cancel()
+	for err := r.deliver(ctx); err != nil; err = r.deliver(ctx) {
+		select {
+		case <-ctx.Done():
+			lost := r.outbox.takeAll()
+			r.forget(lost, false)
+			r.logger.Error("Late phases are lost: the next consumer refused them until shutdown", zap.Int("requests", len(lost)), zap.Error(err))
+			return
+		case <-time.After(flushRetry):
+		}
+	}
+}
