@@ -75,7 +75,8 @@ groups:
             increase(phasetree_requests_finished_total{phasetree_outcome="error"}[5m])
           ) / (
             sum by (phasetree_engine, gen_ai_request_model, phasetree_role) (
-              increase(phasetree_requests_finished_total{phasetree_outcome!~"unknown|rejected"}[5m])
+              increase(phasetree_requests_finished_total{phasetree_outcome!="rejected"}[5m])
+              unless phasetree_requests_finished_total{phasetree_engine="dynamo", phasetree_outcome="unknown"}
             ) >= 10
           ) > 0.05 # threshold
         for: 5m

@@ -152,6 +152,9 @@ tests:
       - {series: 'phasetree_requests_finished_total{gen_ai_request_model="chat", phasetree_outcome="success", phasetree_role="decode"}', values: 0+92x30}
       - {series: 'phasetree_requests_finished_total{gen_ai_request_model="chat", phasetree_outcome="success", phasetree_role="prefill"}', values: 0+100x30}
       - {series: 'phasetree_requests_finished_total{gen_ai_request_model="chat", phasetree_outcome="rejected", phasetree_role="decode"}', values: 0+100x30}
+      # Quiet: few errors among endings that the engine does not tell apart.
+      - {series: 'phasetree_requests_finished_total{gen_ai_request_model="busy", phasetree_outcome="error"}', values: 0+10x30}
+      - {series: 'phasetree_requests_finished_total{gen_ai_request_model="busy", phasetree_outcome="unknown"}', values: 0+990x30}
       # Quiet: clients that leave, and too few requests.
       - {series: 'phasetree_requests_finished_total{gen_ai_request_model="code", phasetree_outcome="aborted"}', values: 0+50x30}
       - {series: 'phasetree_requests_finished_total{gen_ai_request_model="code", phasetree_outcome="error"}', values: 0+1x30}

@@ -115,8 +115,8 @@ var questions = []struct {
 	{"Are requests failing?", []panel{
 		graph("Requests per second by outcome", units.RequestsPerSecond, "Rejected means that the pod was too busy to admit it; unknown, that the engine counts all other endings together."+leftOut,
 			perModel.and(outcome).sum(frontmost(rate(finished, once)))),
-		graph("Share of requests that ended in an error", units.PercentUnit, "By role, since either leg can fail. Empty for an engine that does not tell endings apart."+leftOut,
-			perRole.share(rate(finished, outcome+`="error"`), rate(finished, outcome+`!~"unknown|rejected"`))),
+		graph("Share of requests that ended in an error", units.PercentUnit, "By role, since either leg can fail. SGLang and Triton count only some of their errors."+leftOut,
+			perRole.share(rate(finished, outcome+`="error"`), frontmost(rate(finished, admitted)))),
 		graph("Share of requests rejected", units.PercentUnit, "By role, since a prefill pod can reject a request that no decode pod then sees.",
 			group{engine, role}.share(frontmost(rate(finished, outcome+`="rejected"`)), frontmost(rate(finished)))),
 	}},

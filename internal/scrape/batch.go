@@ -25,19 +25,19 @@ type Batcher struct {
 	Native bool
 
 	totals   mapping.Totals
-	last     shown
+	last     emitted
 	resource pcommon.Resource // of last
 }
 
-// shown is what a batch holds: nothing without a plan, only up without a layout.
-type shown struct {
+// emitted is what a batch holds: nothing without a plan, only up without a layout.
+type emitted struct {
 	plan   *mapping.Plan
 	layout *page.Layout
 }
 
 // Batch holds the metrics of a scrape; p is nil if it failed.
 func (b *Batcher) Batch(plan *mapping.Plan, p *page.Page, now pcommon.Timestamp) pmetric.Metrics {
-	batch, next := pmetric.NewMetrics(), shown{plan: plan}
+	batch, next := pmetric.NewMetrics(), emitted{plan: plan}
 	if p != nil {
 		next.layout = p.Layout
 	}
@@ -64,12 +64,12 @@ func (b *Batcher) Batch(plan *mapping.Plan, p *page.Page, now pcommon.Timestamp)
 // End ends all series, for a target that has gone.
 func (b *Batcher) End(now pcommon.Timestamp) pmetric.Metrics {
 	batch := pmetric.NewMetrics()
-	b.appendStale(batch, shown{}, now)
+	b.appendStale(batch, emitted{}, now)
 	return batch
 }
 
 // resourceOf has the two attributes from which Prometheus exporters make job and instance.
-func (b *Batcher) resourceOf(s shown) pcommon.Resource {
+func (b *Batcher) resourceOf(s emitted) pcommon.Resource {
 	resource := pcommon.NewResource()
 	attributes := resource.Attributes()
 	attributes.PutStr(attr.ServiceName, cmp.Or(s.plan.EngineName(), unknownService))
@@ -92,12 +92,12 @@ func (b *Batcher) open(batch pmetric.Metrics) (pmetric.ResourceMetrics, pmetric.
 	return resource, scope.Metrics()
 }
 
-func (b *Batcher) appendStale(batch pmetric.Metrics, next shown, now pcommon.Timestamp) {
+func (b *Batcher) appendStale(batch pmetric.Metrics, next emitted, now pcommon.Timestamp) {
 	if b.last.plan == nil {
 		return
 	}
 	if next.plan != nil && next.plan.Engine != b.last.plan.Engine {
-		next = shown{} // under another service.name, every series is another
+		next = emitted{} // under another service.name, every series is another
 	}
 	resource, metrics := b.open(batch)
 	b.last.plan.AppendStaleUp(metrics, next.plan, now)

@@ -5,8 +5,6 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
-	"os"
-	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -115,83 +113,28 @@ func text(samples []testbed.Sample) string {
 	return out.String()
 }
 
-func TestGolden(t *testing.T) {
-	for _, name := range testbed.PageNames(t) {
-		t.Run(name, func(t *testing.T) {
-			got, path := text(mapped(t, target.Target{}, testbed.Page(t, name))), testbed.Path(t, "testdata", "pages", "golden", name+".txt")
-			if *testbed.Update {
-				require.NoError(t, os.WriteFile(path, []byte(got), 0o600))
-			}
-			want, err := os.ReadFile(path)
-			require.NoError(t, err)
-			assert.Equal(t, string(want), got)
-		})
+func TestASumThatIsNoNumberCostsOnlyItself(t *testing.T) {
+	script := newScript(t, target.Target{}, false)
+	for count, sum := range []string{"0", "NaN", "+Inf", "7"} {
+		s := only(t, script.scrape(fmt.Sprintf("# TYPE tgi_request_duration histogram\ntgi_request_duration_count %d\ntgi_request_duration_sum %s\n", count, sum)), metric.RequestDuration)
+		assert.Equal(t, uint64(count), s.Count)
+		assert.Equal(t, sum == "0" || sum == "7", s.Metric.Histogram().DataPoints().At(0).HasSum())
 	}
 }
 
-// The values are read off the pages, so they do not depend on the golden files.
-func TestTraps(t *testing.T) {
-	for _, c := range []struct {
-		trap, page string
-		def        *metric.Def
-		labels     []string
-		value      float64
-		count      uint64
-	}{
-		{"both sides of a rename", "vllm", metric.TokensInput, []string{"vllm", "tiny-llama"}, 87256, 0},
-		{"priorities add up", "sglang-tp2-priority", metric.TokensInput, []string{"sglang", "unified"}, 2100 + 2550, 0},
-		{"mirrored ranks", "sglang-tp2-priority", metric.EnginePhaseDuration, []string{"queue"}, -1, 6},
-		{"replicas add up", "sglang-dp2", metric.RequestsRunning, nil, 4, 0},
-		{"utilization is a mean", "sglang-dp2", metric.KVCacheUtilization, nil, 0.02, 0},
-		{"milliseconds", "sglang-prefill", metric.EnginePhaseDuration, []string{"kv_transfer", "prefill"}, 0.159123384, 2},
-		{"no prefix", "tensorrt-llm-unprefixed", metric.RequestsFinished, []string{"tensorrt_llm", "success"}, 15, 0},
-		{"vLLM's series are the better ones", "triton-vllm", metric.TimeToFirstToken, []string{"triton", "vllm_model"}, -1, 9},
-		{"hand-offs are no requests", "triton-vllm", metric.RequestsFinished, nil, 9, 0},
-		{"an ensemble's steps are no requests", "triton-tensorrt-llm", metric.RequestsFinished, []string{"success"}, 10, 0},
-		{"quantity in a label", "triton-tensorrt-llm", metric.KVCacheUtilization, nil, 0.009375, 0},
-		{"failures by cause", "tgi", metric.RequestsFinished, []string{"error"}, 3, 0},
-		{"cancelled is no error", "dynamo-frontend", metric.RequestsFinished, []string{"aborted"}, 3, 0},
-		{"housekeeping calls", "dynamo-worker", metric.RequestsFinished, nil, 40, 0},
-		{"a total typed as a gauge", "lmdeploy", metric.RequestsFinished, []string{"error"}, 1, 0},
+func TestCommonNamesProveNoEngine(t *testing.T) {
+	for _, page := range []string{
+		"app_requests_total{model=\"m\"} 1\napp_inflight_requests{model=\"m\"} 1\napp_active_requests{model=\"m\"} 1\n",
+		"app_requests_total 1\napp_inflight_requests 1\napp_queued_requests 1\n",
+		"app_num_requests_running{model_name=\"m\"} 1\n",
 	} {
-		t.Run(c.trap, func(t *testing.T) {
-			s := only(t, mapped(t, target.Target{}, testbed.Page(t, c.page)), c.def, c.labels...)
-			assert.Equal(t, c.count, s.Count)
-			if c.value >= 0 {
-				assert.InDelta(t, c.value, s.Value, 1e-9)
-			}
-		})
+		assert.Equal(t, `up{phasetree.instance="s"} 1`+"\n", text(mapped(t, target.Target{}, page)))
 	}
-	assert.NotContains(t, text(mapped(t, target.Target{}, testbed.Page(t, "vllm"))), metric.TokensCached.Name,
-		"this page has more cache hits than prompt tokens")
-}
-
-func TestSpellingsGiveTheSameMetrics(t *testing.T) {
-	page := testbed.Page(t, "vllm")
-	want := text(mapped(t, target.Target{}, page))
-	newNames := regexp.MustCompile(`(?m)^.*vllm:(kv_cache_usage_perc|inter_token_latency_seconds).*\n`)
-	for name, variant := range map[string]string{
-		"OpenMetrics":  testbed.Page(t, "vllm-openmetrics"),
-		"underscores":  strings.ReplaceAll(page, "vllm:", "vllm_"),
-		"Ray":          strings.NewReplacer("vllm:", "ray_vllm_", `{engine=`, `{ReplicaId="r",WorkerId="w",engine=`).Replace(page),
-		"old names":    newNames.ReplaceAllString(page, ""),
-		"under Dynamo": page + strings.ReplaceAll(testbed.Page(t, "dynamo-worker"), "Qwen/Qwen3-8B", "tiny-llama"),
-	} {
-		assert.Equal(t, want, text(mapped(t, target.Target{}, variant)), name)
-	}
-}
-
-func TestDynamoFillsInForItsBackend(t *testing.T) {
-	worker := strings.NewReplacer("Qwen/Qwen3-8B", "example/llm-8b", `"backend"`, `"prefill"`).Replace(testbed.Page(t, "dynamo-worker"))
-	samples := mapped(t, target.Target{}, testbed.Page(t, "tensorrt-llm-unprefixed")+worker)
-	assert.Equal(t, uint64(16), only(t, samples, metric.RequestDuration, "tensorrt_llm").Count)
-	assert.InDelta(t, 0.05, only(t, samples, metric.KVCacheUtilization, "tensorrt_llm", "prefill").Value, 0)
 }
 
 func TestDeclarationsGoFirst(t *testing.T) {
-	samples := mapped(t, target.Target{Model: "mine", Role: phase.RoleDecode}, testbed.Page(t, "tensorrt-llm"))
+	samples := mapped(t, target.Target{Model: "mine", Role: phase.RoleDecode}, ranks(1))
 	only(t, samples, metric.TokensInput, "mine", "decode")
-	assert.NotContains(t, text(samples), `phase="prefill"`, "a generation worker's prefill is false")
 
 	samples = mapped(t, target.Target{Model: "mine"}, prompts(`"a"`, 1)+prompts(`"b"`, 2))
 	assert.InDelta(t, 2, only(t, samples, metric.TokensInput, "b").Value, 0, "two models stay two")

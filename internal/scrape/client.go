@@ -28,6 +28,10 @@ const maxRedirects = 5
 type Client struct {
 	http                *http.Client
 	maxBytes, maxSeries int
+	budget              budget
+	// Pages over bigPage bytes take turns to be read, and to be parsed.
+	reading chan struct{}
+	parsing sync.Mutex
 }
 
 // NewClient takes over an HTTP client. maxBytes applies after decompression.
@@ -39,7 +43,7 @@ func NewClient(client *http.Client, maxBytes, maxSeries int) *Client {
 		}
 		return nil
 	}
-	return &Client{client, maxBytes, maxSeries}
+	return &Client{http: client, maxBytes: maxBytes, maxSeries: maxSeries, budget: budget{limit: maxSeries}, reading: make(chan struct{}, bigReads)}
 }
 
 var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
@@ -60,17 +64,31 @@ func (c *Client) Get(ctx context.Context, u *url.URL, use func(header http.Heade
 	if reply.StatusCode != http.StatusOK {
 		return statusFailure(reply.StatusCode)
 	}
+	tooLarge := func() *Failure { return &Failure{TooLarge, fmt.Errorf("the page is over %d bytes", c.maxBytes)} }
+	if reply.ContentLength > int64(c.maxBytes) {
+		return tooLarge()
+	}
+	body := io.LimitReader(reply.Body, int64(c.maxBytes)+1)
 	buffer := buffers.Get().(*bytes.Buffer)
 	defer buffers.Put(buffer)
 	buffer.Reset()
-	if reply.ContentLength <= int64(c.maxBytes) {
-		buffer.Grow(int(reply.ContentLength) + bytes.MinRead + 1)
-		if _, err := buffer.ReadFrom(io.LimitReader(reply.Body, int64(c.maxBytes)+1)); err != nil {
+	if _, err := buffer.ReadFrom(io.LimitReader(body, bigPage)); err != nil {
+		return transportFailure(err)
+	}
+	if buffer.Len() == bigPage {
+		select {
+		case c.reading <- struct{}{}:
+			defer func() { <-c.reading }()
+		case <-ctx.Done():
+			return transportFailure(ctx.Err())
+		}
+		buffer = bytes.NewBuffer(bytes.Clone(buffer.Bytes())) // too big to keep in the pool
+		if _, err := buffer.ReadFrom(body); err != nil {
 			return transportFailure(err)
 		}
 	}
-	if max(reply.ContentLength, int64(buffer.Len())) > int64(c.maxBytes) {
-		return &Failure{TooLarge, fmt.Errorf("the page is over %d bytes", c.maxBytes)}
+	if buffer.Len() > c.maxBytes {
+		return tooLarge()
 	}
 	return use(reply.Header, buffer.Bytes())
 }

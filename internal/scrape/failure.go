@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"syscall"
 
 	"github.com/phasetree/phasetree/internal/scrape/page"
@@ -50,6 +51,13 @@ func (r Reason) closed() bool { return r == Refused || r == Unreachable }
 type Failure struct {
 	Reason Reason
 	Err    error
+}
+
+func (f *Failure) Error() string { return f.Err.Error() }
+
+// at names the path that failed, and not the rest of its address, which may hold a key.
+func (f *Failure) at(u *url.URL) *Failure {
+	return &Failure{f.Reason, fmt.Errorf("GET %s: %w", u.Path, f.Err)}
 }
 
 // Remedy says what to do about it.

@@ -43,6 +43,7 @@ type loop struct {
 	batcher    Batcher
 	reason     Reason // of the last read; empty if it worked
 	warned     bool
+	losses     losses
 	outdated   bool // the plan tells of a server that has gone
 	addresses  []netip.Addr
 	resolvedAt time.Time
@@ -52,6 +53,7 @@ type loop struct {
 
 func (l *loop) run(ctx context.Context, delay time.Duration) {
 	l.reader = NewReader(l.pool.Client, l.target)
+	defer l.reader.Close()
 	l.batcher = Batcher{Target: l.target, Native: l.pool.Native}
 	l.evidence = directory.NewEvidence()
 	l.publish(ctx)
@@ -155,6 +157,9 @@ func (l *loop) note(failure *Failure) {
 		l.logger().Warn("Cannot scrape the target", zap.String("cause", failure.Err.Error()), zap.String("remedy", failure.Remedy()))
 	default:
 		l.logger().Info("The target answers again")
+	}
+	if failure == nil {
+		l.losses.note(l.reader, l.pool.Native, l.logger)
 	}
 	if failure != nil || l.warned || len(l.reader.Page.Families) == 0 {
 		return

@@ -160,7 +160,7 @@ func (v *visit) metrics(e *engine.Engine, plan *mapping.Plan) {
 	var given, missing []string
 	for _, row := range mapping.Rows() {
 		rules := row.Rules(e)
-		hinted := slices.IndexFunc(rules, func(r mapping.Spelled) bool { return r.Needs != "" })
+		hinted := slices.IndexFunc(rules, func(r mapping.PrefixedRule) bool { return r.Needs != "" })
 		switch {
 		case plan.Gives(row):
 			given = append(given, row.String())

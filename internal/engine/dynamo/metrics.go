@@ -8,27 +8,28 @@ import (
 
 var metrics = engine.Metrics{
 	Port:     9090, // a worker's system port
-	Dialects: []engine.Dialect{frontendSeries, workerSeries},
+	Dialects: []engine.Dialect{frontendSeries, workerSeries, workerQueue},
 	Pod:      readPodLabels,
 }
 
 var frontendSeries = engine.Dialect{
-	Prefixes:   []string{"dynamo_frontend_"},
-	ModelLabel: "model",
+	Prefixes: []string{"dynamo_frontend_"},
+	// DYN_METRICS_PREFIX changes the prefix.
+	Marks:        []string{"queued_requests", "model_kv_cache_block_size", "model_migration_limit"},
+	ModelLabel:   "model",
+	Placeholders: []string{"unknown_model"}, // of requests for a model that it lacks
 	Rules: []engine.Rule{
 		{Metric: metric.RequestDuration, From: engine.From("request_duration_seconds")},
 		{Metric: metric.TimeToFirstToken, From: engine.From("time_to_first_token_seconds")},
 		{Metric: metric.InterTokenLatency, From: engine.From("inter_token_latency_seconds")},
-		{Metric: metric.RequestsRunning, From: engine.From("active_requests"), Note: "Includes requests that wait"},
-		{Metric: metric.RequestsRunning, From: engine.From("inflight_requests")},
-		// queued_requests includes those in prefill.
-		{
-			Metric: metric.RequestsWaiting, From: engine.From("router_queue_pending_requests"),
-			Needs: "--router-mode kv on the frontend", Note: "The router's queue only",
-		},
+		{Metric: metric.RequestsRunning, From: pastFirstToken("active_requests"), Note: "Those past their first token"},
+		{Metric: metric.RequestsRunning, From: pastFirstToken("inflight_requests")},
+		// router_queue_pending_requests stays 0 without a threshold, and never sees the workers' queues.
+		{Metric: metric.RequestsWaiting, From: engine.From("queued_requests"), Note: "All before their first token, so also those in prefill"},
 		{Metric: metric.RequestsFinished, From: []engine.Source{
-			{Name: "requests_total", Label: "status", Value: "success", Outcome: metric.OutcomeSuccess},
-			{Name: "requests_total", Label: "error_type", Value: "cancelled", Outcome: metric.OutcomeAborted},
+			{Name: "requests_total", Match: engine.Match{"status": "success"}, Outcome: metric.OutcomeSuccess},
+			{Name: "requests_total", Match: engine.Match{"error_type": "cancelled"}, Outcome: metric.OutcomeAborted},
+			{Name: "requests_total", Match: engine.Match{"error_type": "overload"}, Outcome: metric.OutcomeRejected},
 			{Name: "requests_total", Outcome: metric.OutcomeError},
 		}},
 		{Metric: metric.TokensInput, From: engine.From("input_sequence_tokens_sum")},
@@ -51,9 +52,24 @@ var workerSeries = engine.Dialect{
 	},
 }
 
+// workerQueue lies ahead of the engine's own.
+var workerQueue = engine.Dialect{
+	Prefixes: []string{"dynamo_request_"},
+	Outer:    true,
+	Hosts:    true,
+	Rules: []engine.Rule{{
+		Metric: metric.RequestsWaiting, From: engine.From("queue"), Adds: true,
+		Note: "On a worker, added to what its engine shows",
+	}},
+}
+
+func pastFirstToken(inFlight string) []engine.Source {
+	return []engine.Source{{Name: inFlight}, {Name: "queued_requests", Subtract: true}}
+}
+
 // generateCalls leaves out a worker's housekeeping endpoints.
 func generateCalls(name, outcome string) []engine.Source {
-	return []engine.Source{{Name: name, Label: "dynamo_endpoint", Value: "generate", Outcome: outcome}}
+	return []engine.Source{{Name: name, Match: engine.Match{"dynamo_endpoint": "generate"}, Outcome: outcome}}
 }
 
 func readPodLabels(labels map[string]string) (serves, itself bool, role phase.Role) {

@@ -6,9 +6,11 @@ import (
 )
 
 var metrics = engine.Metrics{
-	Model: &engine.ModelQuery{Path: "v1/models", Read: onlyModel},
+	Model:      &engine.ModelQuery{Path: "v1/models", Read: onlyModel},
+	NewFetcher: func() engine.Fetcher { return new(fetcher) },
 	Dialects: []engine.Dialect{{
-		Prefixes: []string{"llamacpp_"},
+		Prefixes:   []string{"llamacpp_"},
+		ModelLabel: modelLabel,
 		Rules: []engine.Rule{
 			{Metric: metric.RequestsRunning, From: engine.From("requests_processing"), PerScheduler: true},
 			{Metric: metric.RequestsWaiting, From: engine.From("requests_deferred")},

@@ -9,6 +9,7 @@ import (
 var metrics = engine.Metrics{
 	Dialects: []engine.Dialect{{
 		Prefixes:   []string{"lmdeploy_"},
+		Marks:      []string{"num_api_requests_waiting", "iter_token_latency"},
 		ModelLabel: "model_name",
 		// time_per_output_token_seconds is observed per output, not per request.
 		Rules: []engine.Rule{
@@ -20,15 +21,18 @@ var metrics = engine.Metrics{
 			engine.PhaseRule(phase.Decode, "request_decode_time_seconds"),
 			{Metric: metric.RequestsRunning, From: engine.From("num_requests_running"), PerScheduler: true},
 			// Under overload, most requests wait for a handle, outside the engine.
-			{Metric: metric.RequestsWaiting, From: engine.From("num_requests_waiting", "num_api_requests_waiting")},
+			{Metric: metric.RequestsWaiting, From: []engine.Source{
+				{Name: "num_requests_waiting"},
+				{Name: "num_api_requests_waiting", Slots: &engine.Source{Name: "num_api_requests_routed"}},
+			}, Note: "Less what the second shows while a handle is free: those clients have left"},
 			{
 				Metric: metric.RequestsFinished,
 				From: []engine.Source{
-					{Name: "request_success_total", Label: "finished_reason", Value: "ResponseType.FINISH", Outcome: metric.OutcomeSuccess},
+					{Name: "request_success_total", Match: engine.Match{"finished_reason": "ResponseType.FINISH"}, Outcome: metric.OutcomeSuccess},
 					// A running total, although its type is gauge.
 					{Name: "num_requests_failed", Outcome: metric.OutcomeError},
 				},
-				Note: "A cancelled request counts as an error",
+				Note: "The engine counts cancelled requests with the errors",
 			},
 			{Metric: metric.KVCacheUtilization, From: engine.From("gpu_cache_usage_perc")},
 			{Metric: metric.TokensInput, From: engine.From("prompt_tokens_total")},

@@ -22,7 +22,8 @@ var metrics = engine.Metrics{
 			{Metric: metric.RequestsWaiting, From: engine.From("queue_size")},
 			{Metric: metric.RequestsFinished, From: []engine.Source{
 				{Name: "request_success", Outcome: metric.OutcomeSuccess},
-				{Name: "request_failure", Label: "err", Value: "dropped", Outcome: metric.OutcomeAborted},
+				{Name: "request_failure", Match: engine.Match{"err": "dropped"}, Outcome: metric.OutcomeAborted},
+				{Name: "request_failure", Match: engine.Match{"err": "overloaded"}, Outcome: metric.OutcomeRejected},
 				{Name: "request_failure", Outcome: metric.OutcomeError},
 			}},
 			{Metric: metric.TokensInput, From: engine.From("request_input_length_sum")},

@@ -1,6 +1,8 @@
 package triton
 
 import (
+	"regexp"
+
 	"github.com/phasetree/phasetree/internal/engine"
 	"github.com/phasetree/phasetree/internal/model/metric"
 )
@@ -16,6 +18,8 @@ var vllmBackend = engine.Dialect{
 	Prefixes:   []string{"vllm_"},
 	Requires:   []string{"model", "version"},
 	ModelLabel: "model",
+	// The backend takes each request at once, and shows no queue of its own.
+	Hides: []*metric.Def{metric.RequestsWaiting},
 	Rules: []engine.Rule{
 		{Metric: metric.RequestDuration, From: engine.From("e2e_request_latency_seconds"), Needs: needsCustomMetrics},
 		{Metric: metric.TimeToFirstToken, From: engine.From("time_to_first_token_seconds")},
@@ -48,22 +52,31 @@ var tensorRTTokens = engine.Dialect{
 	},
 }
 
-// core has series for every model, so the steps of an ensemble would count a
-// request several times. nv_inference_pending_request_count is not mapped:
-// both LLM backends take requests at once, so it stays 0 under any load.
+// core has series for every model, and does not tell which call which. Each
+// request passes one LLM, so the usual names of the models around it are left out.
 var core = engine.Dialect{
 	Prefixes:   []string{"nv_inference_"},
 	ModelLabel: "model",
+	Steps:      regexp.MustCompile(`(?i)^(pre|post)$|(pre|post)[-_]?proc|tokeniz|ensemble|(^|[-_])bls($|[-_])|^multimodal_encoders$`),
 	Outer:      true,
 	Rules: []engine.Rule{
 		{
 			Metric: metric.TimeToFirstToken, From: engine.From("first_response_histogram_ms"), PerUnit: 1000,
 			Needs: "--metrics-config histogram_latencies=true", Note: "For a request that is not streamed, its whole time",
 		},
-		{Metric: metric.RequestsFinished, Note: "With the vLLM backend, a request succeeds when it is handed to vLLM", From: []engine.Source{
-			{Name: "request_success", Outcome: metric.OutcomeSuccess},
-			{Name: "request_failure", Label: "reason", Value: "CANCELED", Outcome: metric.OutcomeAborted},
-			{Name: "request_failure", Outcome: metric.OutcomeError},
-		}},
+		{
+			Metric: metric.RequestsWaiting, From: engine.From("pending_request_count"),
+			Note: "Triton's own queue. Left out for a model with the vLLM backend's series, which queues inside",
+		},
+		{
+			Metric: metric.RequestsFinished,
+			From: []engine.Source{
+				{Name: "request_success", Outcome: metric.OutcomeUnknown},
+				{Name: "request_failure", Match: engine.Match{"reason": "CANCELED"}, Outcome: metric.OutcomeAborted, Unreliable: true},
+				{Name: "request_failure", Match: engine.Match{"reason": "REJECTED"}, Outcome: metric.OutcomeRejected, Unreliable: true},
+				{Name: "request_failure", Outcome: metric.OutcomeError, Unreliable: true},
+			},
+			Note: "What Triton calls a success is unknown, since it includes errors in responses, and cancellations",
+		},
 	},
 }

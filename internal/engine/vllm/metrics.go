@@ -7,9 +7,11 @@ import (
 )
 
 var metrics = engine.Metrics{
-	Port: 8200, // llm-d's decode pods, whose port 8000 is a router's
+	Port:  8200,                    // llm-d's decode pods, whose port 8000 is a router's
+	Paths: []string{"/v1/metrics"}, // NIM's
 	Dialects: []engine.Dialect{{
 		Prefixes: []string{"vllm_", "ray_vllm_"},
+		Marks:    []string{"num_requests_running", "num_requests_waiting", "request_finish_total"},
 		// Triton's vLLM backend has the same names, but not this label.
 		Requires:   []string{"model_name"},
 		ModelLabel: "model_name",
@@ -23,24 +25,38 @@ var metrics = engine.Metrics{
 			{Metric: metric.InterTokenLatency, From: engine.From("inter_token_latency_seconds")},
 			{Metric: metric.InterTokenLatency, From: engine.From("time_per_output_token_seconds")},
 			{
-				Metric: metric.EnginePhaseDuration, Phase: phase.Queue.String(), From: engine.From("request_queue_time_seconds"),
+				Metric: metric.EnginePhaseDuration, Phase: phase.Queue.String(), From: phaseTime("request_queue_time_seconds"),
 				Note: "On a decode server it includes the wait for the KV cache",
 			},
-			engine.PhaseRule(phase.Prefill, "request_prefill_time_seconds"),
+			{Metric: metric.EnginePhaseDuration, Phase: phase.Prefill.String(), From: phaseTime("request_prefill_time_seconds")},
 			{
 				Metric: metric.EnginePhaseDuration, Phase: phase.KVTransfer.String(), From: engine.From("nixl_xfer_time_seconds", "mooncake_xfer_time_seconds"),
 				Needs: "the NIXL or Mooncake connector, in a release after 0.10.2", Note: "One observation per transfer, not per request",
 			},
-			engine.PhaseRule(phase.Decode, "request_decode_time_seconds"),
+			{Metric: metric.EnginePhaseDuration, Phase: phase.Decode.String(), From: phaseTime("request_decode_time_seconds")},
 			{Metric: metric.RequestsRunning, From: engine.From("num_requests_running"), PerScheduler: true},
 			{Metric: metric.RequestsWaiting, From: engine.From("num_requests_waiting"), Note: "Includes requests that await a KV cache"},
-			{Metric: metric.RequestsAwaitingKV, From: engine.From("num_requests_kv_fetch_by_stage"), Needs: "release 0.32 or later"},
+			{
+				Metric: metric.RequestsAwaitingKV, From: engine.Where("num_requests_kv_fetch_by_stage", "stage", "waiting_to_start|in_progress"),
+				Needs: "a KV connector, in release 0.32 or later",
+			},
 			{
 				Metric: metric.RequestsFinished,
 				From: []engine.Source{
-					{Name: finished, Label: finishReason, Value: "abort", Outcome: metric.OutcomeAborted},
-					{Name: finished, Label: finishReason, Value: "error", Outcome: metric.OutcomeError},
+					{Name: "request_finish_total", Match: engine.Match{finishReason: "stop|length"}, Outcome: metric.OutcomeSuccess},
+					{Name: "request_finish_total", Match: aborted, Outcome: metric.OutcomeAborted, Unreliable: true},
+					{Name: "request_failure_total", Outcome: metric.OutcomeError},
+					{Name: "request_finish_total", Match: aborted, Outcome: metric.OutcomeError, Subtract: true},
+				},
+				Note: "NIM's names",
+			},
+			{
+				Metric: metric.RequestsFinished,
+				From: []engine.Source{
+					{Name: finished, Match: aborted, Outcome: metric.OutcomeAborted, Unreliable: true},
+					{Name: finished, Match: engine.Match{finishReason: "error"}, Outcome: metric.OutcomeError},
 					{Name: finished, Outcome: metric.OutcomeSuccess},
+					{Name: "admission_rejections_total", Outcome: metric.OutcomeRejected},
 				},
 				Note: "A request whose client left is not counted at all",
 			},
@@ -48,10 +64,24 @@ var metrics = engine.Metrics{
 			{Metric: metric.KVCacheUtilization, From: engine.From("gpu_cache_usage_perc")},
 			{Metric: metric.TokensInput, From: engine.From("prompt_tokens_total")},
 			{Metric: metric.TokensOutput, From: engine.From("generation_tokens_total")},
-			// prefix_cache_hits_total is no stand-in: it counts a blocked request
-			// at every try, and so can exceed the prompt tokens.
-			{Metric: metric.TokensCached, From: engine.From("prompt_tokens_cached_total"), Needs: "a release after 0.10.2"},
-			{Metric: metric.TokensTransferred, From: engine.Where("prompt_tokens_by_source_total", "source", "external_kv_transfer"), Needs: "a release after 0.10.2"},
+			// prompt_tokens_cached_total includes transferred tokens, and
+			// prefix_cache_hits_total can count a blocked request at every try.
+			{
+				Metric: metric.TokensCached, Needs: "a release after 0.10.2",
+				From: []engine.Source{
+					{Name: bySource, Match: engine.Match{"source": "local_cache_hit"}},
+					{Name: byTier, Match: offloaded},
+				},
+			},
+			{Metric: metric.TokensCached, From: engine.From("prompt_tokens_cached_total")},
+			{
+				Metric: metric.TokensTransferred, Needs: "a release after 0.10.2",
+				From: []engine.Source{
+					{Name: bySource, Match: engine.Match{"source": "external_kv_transfer"}},
+					{Name: byTier, Match: offloaded, Subtract: true},
+				},
+				Note: "Includes hits in an external cache whose connector does not name its tier",
+			},
 			{Metric: metric.Preemptions, From: engine.From("num_preemptions_total")},
 		},
 	}},
@@ -60,4 +90,18 @@ var metrics = engine.Metrics{
 const (
 	finished     = "request_success_total"
 	finishReason = "finished_reason"
+	bySource     = "prompt_tokens_by_source_total"
+	byTier       = "prompt_tokens_cached_by_source_total"
 )
+
+var (
+	aborted = engine.Match{finishReason: "abort"}
+	// offloaded hits come through a connector too, but from the server's own memory or disk.
+	offloaded = engine.Match{"source": "host|disk"}
+)
+
+// phaseTime guards a phase's histogram: a request that fails before it is
+// scheduled takes the host's uptime from the queue, and adds it to the prefill.
+func phaseTime(name string) []engine.Source {
+	return []engine.Source{{Name: name, Within: &engine.Source{Name: "e2e_request_latency_seconds"}}}
+}

@@ -4,6 +4,7 @@
 package series
 
 import (
+	"strings"
 	"time"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
@@ -60,6 +61,10 @@ func (s *Set) Len() int { return s.size }
 func (s *Set) Group(source Source, now time.Time) *Group {
 	g := s.groups[source]
 	if g == nil {
+		mend(&source.Server.Name, &source.Server.Namespace, &source.Engine, &source.Model, &source.Role)
+		g = s.groups[source]
+	}
+	if g == nil {
 		if s.size >= s.limit || len(s.groups) >= s.limit || max(len(source.Engine), len(source.Server.Name), len(source.Server.Namespace), len(source.Model), len(source.Role)) > maxLabel {
 			g = &s.overflow
 		} else {
@@ -98,4 +103,12 @@ func (g *Group) Series(m *Metric, labels Labels) *Series {
 	g.series = append(g.series, s)
 	g.set.size++
 	return s
+}
+
+// mend makes texts valid UTF-8. OTLP lets a sender's other bytes through, and
+// exporters refuse a series that has them.
+func mend(texts ...*string) {
+	for _, text := range texts {
+		*text = strings.ToValidUTF8(*text, "\uFFFD")
+	}
 }

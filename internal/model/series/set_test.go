@@ -65,3 +65,12 @@ func TestQuietSourceEndsOnceAndMakesRoom(t *testing.T) {
 	assert.Zero(t, collect(set, later).Len())
 	assert.False(t, set.Group(Source{Server: instance.ID{Name: "new"}}, later).Overflow())
 }
+
+func TestNamesAreMadeValidUTF8(t *testing.T) {
+	set, now := NewSet(10, time.Hour), time.Now()
+	for _, name := range []string{"pod\xff", "pod\xfe"} {
+		set.Group(Source{Server: instance.ID{Name: name}}, now).Series(&Metric{Def: metric.RequestsTraced}, Labels{}).Add(1)
+	}
+	require.Len(t, set.groups, 1)
+	assert.Contains(t, set.groups, Source{Server: instance.ID{Name: "pod\uFFFD"}})
+}

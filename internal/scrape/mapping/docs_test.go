@@ -65,7 +65,7 @@ func overview() string {
 func availability(row Row, e *engine.Engine) string {
 	rules := row.Rules(e)
 	switch {
-	case slices.ContainsFunc(rules, func(r Spelled) bool { return r.Needs != "" }):
+	case slices.ContainsFunc(rules, func(r PrefixedRule) bool { return r.Needs != "" }):
 		return "if"
 	case len(rules) > 0:
 		return "yes"
@@ -86,7 +86,7 @@ func sources() string {
 		out += "\n### " + e.Title + "\n" + tableHead("Metric", "From", "Needs", "Note")
 		for _, row := range Rows() {
 			for _, rule := range row.Rules(e) {
-				out += tableRow("`"+row.String()+"`", "`"+strings.Join(rule.Names(), "` + `")+"`", strings.ReplaceAll(rule.Needs, "_", `\_`), rule.Note)
+				out += tableRow("`"+row.String()+"`", strings.NewReplacer("+ `-", "- `", "|", `\|`).Replace("`"+strings.Join(rule.Names(), "` + `")+"`"), strings.ReplaceAll(rule.Needs, "_", `\_`), rule.Note)
 			}
 		}
 	}

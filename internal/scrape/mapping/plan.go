@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strconv"
 
 	"github.com/phasetree/phasetree/internal/engine"
 	"github.com/phasetree/phasetree/internal/model/attr"
@@ -17,8 +16,8 @@ import (
 	"github.com/phasetree/phasetree/internal/server/target"
 )
 
-// Plan is what one layout gives for one target. What the target declares goes
-// before what the page says.
+// Plan is what one layout gives for one target. A declared engine or model goes
+// before what the page says; a declared role is a hint, and goes after it.
 type Plan struct {
 	// Engine is nil if it is neither declared nor recognised.
 	Engine *engine.Engine
@@ -36,14 +35,16 @@ type Plan struct {
 
 	instance string
 	up       page.Labels
+	families map[*page.Family]bool
 	outputs  []*output // those of one metric are neighbours
 }
 
 // output is one of our series.
 type output struct {
-	rule           *engine.Rule
-	model, outcome string
-	parts          []part
+	rule *engine.Rule
+	owner
+	outcome string
+	parts   []part
 
 	labels page.Labels
 	key    string
@@ -51,96 +52,186 @@ type output struct {
 	hasSum bool
 }
 
+// owner is whose work a series counts. Either may be unknown.
+type owner struct {
+	model string
+	role  phase.Role
+}
+
 // part is a series of the page that is added into an output.
 type part struct {
+	source *engine.Source
 	// key stays the same for as long as the engine keeps the series.
 	key    string
 	series *page.Series
+	// related is the series of the source's Within, After or Slots, if the page has it.
+	related *page.Series
 	// slots holds a number's value; or a histogram's buckets, count and, if it has one, sum.
 	slots []page.Slot
 }
 
+func (p *part) sign() float64 {
+	if p.source.Subtract {
+		return -1
+	}
+	return 1
+}
+
 // NewPlan works out the plan for a layout, which may be empty.
 func NewPlan(layout *page.Layout, t *target.Target) *Plan {
-	p := &Plan{Engine: t.Engine, Model: t.Model, Role: t.Role, instance: t.Instance()}
+	p := &Plan{Engine: t.Engine, instance: t.Instance(), families: map[*page.Family]bool{}}
 	dialects := recognize(layout)
 	if len(dialects) > 0 {
 		p.Recognized, p.Hosts = dialects[0].engine, dialects[0].Hosts
 		p.Engine = cmp.Or(p.Engine, p.Recognized)
 	}
-	inner, roles := map[string]bool{}, map[phase.Role]bool{}
-	type choice struct {
-		Row
-		model string
-	}
-	chosen := map[choice]*engine.Rule{}
-	for _, d := range dialects {
-		if !d.Outer {
-			d.models(inner)
-		}
-		for i := range d.Rules {
-			rule := &d.Rules[i]
-			for _, o := range d.apply(rule) {
-				c := choice{rowOf(rule), o.model}
-				if d.Outer && len(inner) > 0 && !inner[o.model] || cmp.Or(chosen[c], rule) != rule {
-					continue
-				}
-				chosen[c] = rule
-				p.outputs = append(p.outputs, o)
-				if rule.PerScheduler {
-					p.Schedulers += len(o.parts)
-				}
-				for _, part := range o.parts {
-					if role, ok := phase.ParseRole(part.series.Labels.Get(d.RoleLabel)); ok {
-						roles[role] = true
-					}
-				}
-			}
+	var matches []match
+	for i := range dialects {
+		d := &dialects[i]
+		matches = d.appendMatches(matches)
+		for name, f := range d.families {
+			p.families[f] = p.families[f] || names[d.Dialect][name]
 		}
 	}
-	p.identify(inner, slices.Collect(maps.Keys(roles)))
+	matches = p.settleModels(dialects, matches, t.Model)
+	matches = p.settleRoles(matches, t.Role)
+	p.up = p.labels(owner{p.Model, p.Role}, "", "")
+	p.combine(matches)
 	return p
 }
 
-// identify settles the model and role, and labels the outputs with them.
-func (p *Plan) identify(models map[string]bool, roles []phase.Role) {
-	for _, o := range p.outputs {
-		models[o.model] = true
-	}
-	unnamed := models[""]
-	delete(models, "")
-	p.Models = slices.Sorted(maps.Keys(models))
-	if len(p.Models) == 1 {
-		p.Model = cmp.Or(p.Model, p.Models[0])
-	}
-	if len(roles) == 1 {
-		p.Role = cmp.Or(p.Role, roles[0])
-	}
-	p.up = p.labels(p.Model, "", "")
-	p.outputs = slices.DeleteFunc(p.outputs, func(o *output) bool { return p.Role != "" && o.rule.NotOn == p.Role })
-	for _, o := range p.outputs {
-		// One name for several models would give two series the same labels.
-		if len(p.Models) == 0 || len(p.Models) == 1 && !unnamed {
-			o.model = p.Model
+// settleModels finds the server's models, gives each match its own, and drops
+// the matches that are no model's.
+func (p *Plan) settleModels(dialects []matchedDialect, matches []match, declared string) []match {
+	models, hidden := map[string]bool{}, map[string][]*metric.Def{}
+	for _, d := range dialects {
+		if !d.Outer {
+			for _, model := range d.models() {
+				models[model], hidden[model] = true, append(hidden[model], d.Hides...)
+			}
 		}
-		o.labels = p.labels(o.model, o.rule.Phase, o.outcome)
-		o.key = o.rule.Metric.Name + o.labels.Key()
+	}
+	// A host may know its engine's model by another name.
+	inner := len(models) > 0
+	matches = slices.DeleteFunc(matches, func(m match) bool {
+		return m.dialect.Hosts && inner && m.model != "" && !models[m.model] ||
+			m.dialect.Outer && slices.Contains(hidden[m.model], m.rule.Metric)
+	})
+	isStep := func(m match) bool {
+		_, engines := hidden[m.model]
+		return !engines && m.dialect.Steps != nil && m.dialect.Steps.MatchString(m.model)
+	}
+	steps := map[string]bool{}
+	for _, m := range matches {
+		switch {
+		case m.model == "" || steps[m.model] || models[m.model]:
+		case isStep(m):
+			steps[m.model] = true
+		default:
+			models[m.model] = true
+		}
+	}
+	if len(models) == 0 {
+		models, steps = steps, nil
+	}
+	p.Models, p.Model = slices.Sorted(maps.Keys(models)), declared
+	if len(p.Models) == 1 {
+		p.Model = cmp.Or(declared, p.Models[0])
+	}
+
+	kept := matches[:0]
+	for _, m := range matches {
+		switch {
+		case steps[m.model]:
+			if m.rule.Metric != metric.RequestsWaiting {
+				continue
+			}
+		case m.placeholder && len(p.Models) > 0:
+			// These are requests for a model that the server lacks: they end, but none is served.
+			if m.rule.Metric != metric.RequestsFinished {
+				continue
+			}
+		case len(p.Models) <= 1:
+			m.model = p.Model
+		}
+		kept = append(kept, m)
+	}
+	return kept
+}
+
+// settleRoles gives each match its role, and drops those that mean something
+// else in it. A gateway's page has several.
+func (p *Plan) settleRoles(matches []match, declared phase.Role) []match {
+	var roles []phase.Role
+	for _, m := range matches {
+		if m.role != "" && !slices.Contains(roles, m.role) {
+			roles = append(roles, m.role)
+		}
+	}
+	var stated phase.Role
+	if len(roles) == 1 {
+		stated = roles[0]
+	}
+	p.Role = cmp.Or(stated, declared)
+	matches = slices.DeleteFunc(matches, func(m match) bool { return m.rule.NotOn != "" && m.rule.NotOn == cmp.Or(m.role, stated) })
+	for i := range matches {
+		matches[i].role = cmp.Or(matches[i].role, p.Role)
+	}
+	return matches
+}
+
+// combine makes an output of the matches that share their labels. The best
+// rule comes first among them, and what is added before what is subtracted.
+func (p *Plan) combine(matches []match) {
+	type choice struct {
+		Row
+		owner
+	}
+	type series struct {
+		choice
+		outcome string
+	}
+	chosen, outputs := map[choice]*engine.Rule{}, map[series]*output{}
+	for _, m := range matches {
+		key := series{choice{rowOf(m.rule), m.owner}, m.source.Outcome}
+		o := outputs[key]
+		if o == nil && (m.rule.Adds || m.source.Subtract) || !m.rule.Adds && cmp.Or(chosen[key.choice], m.rule) != m.rule {
+			continue
+		}
+		if o == nil {
+			o = &output{rule: m.rule, owner: m.owner, outcome: key.outcome, labels: p.labels(m.owner, m.rule.Phase, key.outcome)}
+			o.key = o.rule.Metric.Name + o.labels.Key()
+			chosen[key.choice], outputs[key] = m.rule, o
+			p.outputs = append(p.outputs, o)
+		}
+		o.parts = append(o.parts, m.part)
+		if m.rule.PerScheduler {
+			p.Schedulers++
+		}
+	}
+	for _, o := range p.outputs {
+		if o.rule.Metric.Kind == metric.Histogram {
+			o.alignBuckets()
+		}
 	}
 	slices.SortStableFunc(p.outputs, func(a, b *output) int {
 		return slices.Index(metric.Scraped, a.rule.Metric) - slices.Index(metric.Scraped, b.rule.Metric)
 	})
 }
 
-func (p *Plan) labels(model, phase, outcome string) page.Labels {
+func (p *Plan) labels(of owner, phase, outcome string) page.Labels {
 	return slices.DeleteFunc(page.Labels{
-		{Name: attr.Model, Value: model},
+		{Name: attr.Model, Value: of.model},
 		{Name: attr.Engine, Value: p.EngineName()},
 		{Name: attr.Instance, Value: p.instance},
 		{Name: attr.Outcome, Value: outcome},
 		{Name: attr.Phase, Value: phase},
-		{Name: attr.Role, Value: string(p.Role)},
+		{Name: attr.Role, Value: string(of.role)},
 	}, func(l page.Label) bool { return l.Value == "" })
 }
+
+// Needs reports whether the engine's table names a family of the page.
+func (p *Plan) Needs(f *page.Family) bool { return p.families[f] }
 
 // EngineName is empty if the engine is unknown.
 func (p *Plan) EngineName() string {
@@ -148,67 +239,6 @@ func (p *Plan) EngineName() string {
 		return ""
 	}
 	return p.Engine.Name
-}
-
-// apply makes a rule's outputs, one for each model and outcome.
-func (d spoken) apply(rule *engine.Rule) []*output {
-	var outputs []*output
-	byLabels, taken := map[[2]string]*output{}, map[*page.Series]bool{}
-	for _, source := range rule.From {
-		all, slotOf := d.find(source.Name, rule.Metric.Kind == metric.Histogram)
-		fitting := slices.DeleteFunc(slices.Clone(all), func(s *page.Series) bool {
-			return taken[s] || slotOf(s) == page.Absent || s.Labels.Get(source.Label) != source.Value
-		})
-		for _, s := range d.withoutMirrors(fitting) {
-			taken[s] = true
-			model := s.Labels.Get(d.ModelLabel)
-			o := byLabels[[2]string{model, source.Outcome}]
-			if o == nil {
-				o = &output{rule: rule, model: model, outcome: source.Outcome}
-				byLabels[[2]string{model, source.Outcome}] = o
-				outputs = append(outputs, o)
-			}
-			o.parts = append(o.parts, part{source.Name + d.partLabels(s).Key(), s, []page.Slot{slotOf(s)}})
-		}
-	}
-	if rule.Metric.Kind == metric.Histogram {
-		for _, o := range outputs {
-			o.alignBuckets()
-		}
-	}
-	return outputs
-}
-
-// withoutMirrors keeps the series of each replica's lowest rank.
-func (d spoken) withoutMirrors(series []*page.Series) []*page.Series {
-	if d.Mirrors == nil {
-		return series
-	}
-	replica := func(s *page.Series) [2]string {
-		return [2]string{s.Labels.Get(d.ModelLabel), s.Labels.Get(d.Mirrors.Replica)}
-	}
-	rank := func(s *page.Series) []int {
-		numbers := make([]int, len(d.Mirrors.Ranks))
-		for i, label := range d.Mirrors.Ranks {
-			numbers[i], _ = strconv.Atoi(cmp.Or(s.Labels.Get(label), "0")) // what is no number is rank 0
-		}
-		return numbers
-	}
-	lowest := map[[2]string][]int{}
-	for _, s := range series {
-		if low, ok := lowest[replica(s)]; !ok || slices.Compare(rank(s), low) < 0 {
-			lowest[replica(s)] = rank(s)
-		}
-	}
-	return slices.DeleteFunc(series, func(s *page.Series) bool { return !slices.Equal(rank(s), lowest[replica(s)]) })
-}
-
-// partLabels leaves out the rank, so that a mirror can take over from another.
-func (d spoken) partLabels(s *page.Series) page.Labels {
-	if d.Mirrors == nil {
-		return s.Labels
-	}
-	return slices.DeleteFunc(slices.Clone(s.Labels), func(l page.Label) bool { return slices.Contains(d.Mirrors.Ranks, l.Name) })
 }
 
 // alignBuckets keeps the bounds that all parts have. Any other would need

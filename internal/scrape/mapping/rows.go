@@ -2,6 +2,7 @@ package mapping
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/phasetree/phasetree/internal/engine"
@@ -39,39 +40,53 @@ func (r Row) String() string {
 
 func rowOf(rule *engine.Rule) Row { return Row{rule.Metric, rule.Phase} }
 
-// Spelled is a rule with the usual prefix of its names.
-type Spelled struct {
+// PrefixedRule is a rule with the usual prefix of its names.
+type PrefixedRule struct {
 	*engine.Rule
 	prefix string
 }
 
 // Rules lists the ways in which an engine gives the row, the best first.
-func (r Row) Rules(e *engine.Engine) []Spelled {
+func (r Row) Rules(e *engine.Engine) []PrefixedRule {
 	if e.Metrics == nil {
 		return nil
 	}
-	var rules []Spelled
+	var rules []PrefixedRule
 	for _, d := range e.Metrics.Dialects {
 		for i := range d.Rules {
 			if rowOf(&d.Rules[i]) == r {
-				rules = append(rules, Spelled{&d.Rules[i], d.Prefixes[0]})
+				rules = append(rules, PrefixedRule{&d.Rules[i], d.Prefixes[0]})
 			}
 		}
 	}
 	return rules
 }
 
-// Names lists the series that the rule adds up.
-func (s Spelled) Names() []string {
+// Names lists the series that the rule reads; one that it subtracts starts with a minus.
+func (r PrefixedRule) Names() []string {
 	var names []string
-	for _, source := range s.From {
-		name := s.prefix + source.Name
-		if source.Value != "" && len(s.From) == 1 {
-			name += fmt.Sprintf("{%s=%q}", source.Label, source.Value)
+	var add func(source *engine.Source)
+	add = func(source *engine.Source) {
+		name := r.prefix + source.Name
+		for _, label := range slices.Sorted(maps.Keys(source.Match)) {
+			if value := source.Match[label]; value != "" && (source.Outcome == "" || len(r.From) == 1) {
+				name += fmt.Sprintf("{%s=%q}", label, value)
+			}
 		}
-		names = append(names, name)
+		if source.Subtract && source.Outcome == "" {
+			name = "-" + name
+		}
+		if !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+		if source.After != nil {
+			add(source.After)
+		}
 	}
-	return slices.Compact(names)
+	for i := range r.From {
+		add(&r.From[i])
+	}
+	return names
 }
 
 // Gives reports whether the page gives a row.

@@ -25,43 +25,56 @@ const (
 type total struct {
 	*output
 	start    pcommon.Timestamp
-	readings []*reading // one for each part
-	vanished map[string]*reading
+	states   []*partState // one for each part
+	vanished map[string]*partState
 	banked   []float64
+	// highest is the most that a counter has shown since its start.
+	highest float64
+	// proven says that a part has counted something, or is one that always does.
+	proven bool
 }
 
-// reading is the last sound value of a part.
-type reading struct {
-	values []float64 // nil before the first
-	born   float64
-}
-
-// follow carries the readings over to the same series of a new plan.
+// follow carries the states over to the same series of a new plan.
 func (t *total) follow(o *output) {
 	if t.output == nil || t.hasSum != o.hasSum || !slices.Equal(t.bounds, o.bounds) || t.rule != o.rule {
-		*t = total{banked: make([]float64, len(o.parts[0].slots))}
+		*t = total{banked: make([]float64, len(o.parts[0].slots)), proven: t.proven}
 	}
 	known := t.vanished
 	if known == nil {
-		known = map[string]*reading{}
+		known = map[string]*partState{}
 	}
-	for i, r := range t.readings {
+	for i, r := range t.states {
 		known[t.parts[i].key] = r
 	}
-	t.output, t.readings, t.vanished = o, make([]*reading, len(o.parts)), nil
+	t.proven = t.proven || slices.ContainsFunc(o.parts, func(p part) bool { return !p.source.Unreliable })
+	t.output, t.states, t.vanished = o, make([]*partState, len(o.parts)), nil
 	for i, p := range o.parts {
-		if t.readings[i] = known[p.key]; t.readings[i] == nil {
-			t.readings[i] = new(reading)
+		if t.states[i] = known[p.key]; t.states[i] == nil {
+			t.states[i] = new(partState)
 		}
 		delete(known, p.key)
 	}
 	if len(known) > maxVanished {
 		for _, r := range known {
-			add(t.banked, r.values)
+			r.bank(t.banked)
 		}
 	} else if len(known) > 0 {
 		t.vanished = known
 	}
+}
+
+// level is a gauge's value.
+func (t *total) level(p *page.Page) (float64, bool) {
+	var parts adder
+	for i := range t.parts {
+		part := &t.parts[i]
+		value := p.Values[part.slots[0]]
+		if part.related != nil {
+			value = t.states[i].withoutLeak(value, p.Values[part.related.Value])
+		}
+		parts.add(value, part.sign())
+	}
+	return parts.of(t.rule.Metric)
 }
 
 // update reads the parts and appends the total to sum; nothing if no part has
@@ -69,39 +82,41 @@ func (t *total) follow(o *output) {
 func (t *total) update(sum []float64, p *page.Page, before, now pcommon.Timestamp) []float64 {
 	// The series restarts when its parts do. If only some do, it carries on.
 	restarted, continued := false, false
-	for i, part := range t.parts {
-		if r := t.readings[i]; r.values != nil && t.sound(p, part) {
+	for i := range t.parts {
+		if r, part := t.states[i], &t.parts[i]; r.values != nil && t.sound(p, part) {
 			began := t.beganAgain(r, p, part)
 			restarted = restarted || began
 			continued = continued || !began && r.values[len(t.bounds)] > 0
 		}
 	}
-	if restarted = restarted && !continued; restarted {
+	restarted = restarted && !continued
+	if restarted {
 		clear(t.banked)
-		t.vanished, t.start = nil, 0
+		t.vanished, t.start, t.highest = nil, 0, 0
 	}
 	sum = append(sum, t.banked...)
 	firstBorn, known := 0.0, false
-	for i, part := range t.parts {
-		r := t.readings[i]
+	for i := range t.parts {
+		r, part := t.states[i], &t.parts[i]
 		if restarted {
-			r.values = nil
+			*r = partState{}
 		}
 		if t.sound(p, part) {
 			if r.values != nil && t.beganAgain(r, p, part) {
-				add(t.banked, r.values)
-				add(sum, r.values)
+				r.bank(t.banked)
+				r.bank(sum)
+				*r = partState{}
 			}
-			r.read(p, part)
+			r.read(p, t.output, part)
 		}
 		if r.born > 0 && (firstBorn == 0 || r.born < firstBorn) {
 			firstBorn = r.born
 		}
 		known = known || r.values != nil
-		add(sum, r.values)
+		r.addTo(sum)
 	}
 	for _, r := range t.vanished {
-		add(sum, r.values)
+		r.bank(sum)
 	}
 	if !known && t.start == 0 {
 		return sum[:0]
@@ -109,6 +124,12 @@ func (t *total) update(sum []float64, p *page.Page, before, now pcommon.Timestam
 	if t.start == 0 {
 		t.start = startTime(page.Timestamp(firstBorn), before, now)
 	}
+	if t.rule.Metric.Kind == metric.Counter {
+		// What is subtracted may be counted a moment before what it is taken from.
+		t.highest = max(t.highest, sum[0])
+		sum[0] = t.highest
+	}
+	t.proven = t.proven || sum[0] > 0
 	return sum
 }
 
@@ -124,21 +145,22 @@ func startTime(born, before, now pcommon.Timestamp) pcommon.Timestamp {
 	return min(born, now)
 }
 
-func (t *total) sound(p *page.Page, part part) bool {
-	if t.rule.Metric.Kind == metric.Histogram && !p.Sound(part.series) {
-		return false
+// sound leaves out a histogram's sum, whose faults must not cost it its buckets.
+func (t *total) sound(p *page.Page, part *part) bool {
+	if t.rule.Metric.Kind == metric.Histogram {
+		return p.Sound(part.series)
 	}
-	return page.IsCount(p.Values[part.slots[len(part.slots)-1]])
+	return page.IsCount(p.Values[part.slots[0]])
 }
 
-func birth(p *page.Page, part part) float64 {
+func birth(p *page.Page, part *part) float64 {
 	if created := p.Seconds(part.series.Created); created > 0 {
 		return created
 	}
 	return p.Seconds(p.Started)
 }
 
-func (t *total) beganAgain(r *reading, p *page.Page, part part) bool {
+func (t *total) beganAgain(r *partState, p *page.Page, part *part) bool {
 	if born := birth(p, part); born > 0 && r.born > 0 && math.Abs(born-r.born) > birthJitter {
 		return true
 	}
@@ -150,17 +172,4 @@ func (t *total) beganAgain(r *reading, p *page.Page, part part) bool {
 		}
 	}
 	return false
-}
-
-func (r *reading) read(p *page.Page, part part) {
-	r.values, r.born = slices.Grow(r.values[:0], len(part.slots)), birth(p, part)
-	for _, slot := range part.slots {
-		r.values = append(r.values, p.Values[slot])
-	}
-}
-
-func add(to, values []float64) {
-	for i, v := range values {
-		to[i] += v
-	}
 }

@@ -10,10 +10,17 @@ import (
 // over models and outcomes; a utilization is their mean. The page must have the
 // plan's layout. A counter falls when its server restarts.
 func (p *Plan) Value(def *metric.Def, from *page.Page) (float64, bool) {
-	var all tally
+	var all adder
 	for _, o := range p.outputs {
 		if o.rule.Metric == def {
-			all.add(o.value(from))
+			var parts adder
+			for i := range o.parts {
+				part := &o.parts[i]
+				parts.add(from.Values[part.slots[len(o.bounds)]], part.sign())
+			}
+			if value, ok := parts.of(def); ok {
+				all.add(value, 1)
+			}
 		}
 	}
 	return all.of(def)
@@ -37,28 +44,19 @@ func (p *Plan) PhaseTotal(kind phase.Kind, from *page.Page) (count, seconds floa
 	return count, seconds, ok
 }
 
-// value adds up the parts that hold a sound number or count.
-func (o *output) value(p *page.Page) (float64, bool) {
-	var parts tally
-	for _, part := range o.parts {
-		v := p.Values[part.slots[len(o.bounds)]]
-		parts.add(v, page.IsCount(v))
-	}
-	return parts.of(o.rule.Metric)
-}
+// adder adds up values, and passes over those that are no count.
+type adder struct{ sum, added float64 }
 
-// tally adds up values, some of which may be missing.
-type tally struct{ sum, n float64 }
-
-func (t *tally) add(value float64, ok bool) {
-	if ok {
-		t.sum, t.n = t.sum+value, t.n+1
+func (a *adder) add(value, sign float64) {
+	if page.IsCount(value) {
+		a.sum += sign * value
+		a.added += max(sign, 0)
 	}
 }
 
-func (t *tally) of(def *metric.Def) (float64, bool) {
-	if def == metric.KVCacheUtilization && t.n > 0 {
-		return t.sum / t.n, true
+func (a *adder) of(def *metric.Def) (float64, bool) {
+	if def == metric.KVCacheUtilization && a.added > 0 {
+		return a.sum / a.added, true
 	}
-	return t.sum, t.n > 0
+	return max(a.sum, 0), a.added > 0
 }

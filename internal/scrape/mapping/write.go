@@ -1,6 +1,7 @@
 package mapping
 
 import (
+	"math"
 	"slices"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
@@ -28,10 +29,12 @@ func (ts *Totals) Append(to pmetric.MetricSlice, plan *Plan, p *page.Page, now p
 		ts.sum = ts.sum[:0]
 		if t.rule.Metric.Kind != metric.Gauge {
 			ts.sum = t.update(ts.sum, p, ts.before, now)
-		} else if value, ok := t.value(p); ok {
+		} else if value, ok := t.level(p); ok {
 			ts.sum = append(ts.sum, value)
 		}
-		w.write(t.output, t.start, ts.sum)
+		if t.proven {
+			w.write(t.output, t.start, ts.sum)
+		}
 	}
 	ts.before = now
 }
@@ -120,7 +123,7 @@ func (w *writer) write(o *output, start pcommon.Timestamp, values []float64) {
 		return
 	}
 	page.SetBuckets(point, func(i int) float64 { return values[i] }, values[len(o.bounds)])
-	if o.hasSum {
+	if o.hasSum && !math.IsNaN(values[len(o.bounds)+1]) {
 		point.SetSum(o.inOurUnit(values[len(o.bounds)+1]))
 	}
 }

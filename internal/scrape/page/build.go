@@ -35,6 +35,9 @@ const (
 	maxSampleBytes = 1 << 20
 )
 
+// maxSkipped is after how many lines that are no samples a text is given up on.
+const maxSkipped = 100
+
 // suffixes lists what each type adds to a family's name to name a sample.
 var suffixes = map[model.MetricType][]string{
 	model.MetricTypeCounter:        {suffixTotal, suffixCreated},
@@ -78,25 +81,31 @@ type builder struct {
 	own    Labels
 }
 
-// build parses a page from nothing. body must have room for one more byte.
+// build parses a page from nothing. It passes over lines that it cannot read,
+// unless they outnumber the samples.
 func build(body []byte, openMetrics bool, maxSeries int) (Page, error) {
 	p := Page{Layout: &Layout{Started: Absent, openMetrics: openMetrics}}
 	b := builder{
 		layout: p.Layout, described: map[string]*Family{}, families: map[familyKey]*Family{},
 		series: map[seriesKey]*Series{}, buckets: map[*Series][]bucket{}, labelSets: map[string]Labels{},
 	}
-	parser, copied := newParser(body, openMetrics), 0
-	for {
+	// The parser tells no positions, so we follow it: each entry is one line.
+	parser, next, copied, skipped := newParser(body, openMetrics), 0, 0, 0
+	for skipped <= max(len(p.Values), maxSkipped) {
+		start := len(body) - len(bytes.TrimLeft(body[next:], " \t\n"))
 		entry, err := parser.Next()
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		end := start
 		switch {
-		case errors.Is(err, io.EOF):
-			b.text = append(b.text, body[copied:]...)
-			b.endBlock()
-			p.Values = slices.Clone(p.Values)
-			b.finish()
-			return p, nil
-		case err != nil:
+		case err != nil && start == len(body):
 			return Page{}, syntaxError(err)
+		case err != nil && start > next:
+			// OpenMetrics allows no blank line, so the next line may be sound.
+			parser, next = newParser(body[start:], openMetrics), start
+			continue
+		case err != nil:
 		case entry == textparse.EntrySeries && len(p.Values) == maxSeries, len(b.described) > 2*maxSeries:
 			return Page{}, ErrTooManySeries
 		case entry != textparse.EntrySeries:
@@ -104,25 +113,39 @@ func build(body []byte, openMetrics bool, maxSeries int) (Page, error) {
 				b.endBlock()
 			}
 			b.describe(parser, entry)
-			continue
-		}
-		series, at, value := parser.Series()
-		start := cap(body) - cap(series)
-		end := start + len(series)
-		valueStart := len(body) - len(bytes.TrimLeft(body[end:], " \t"))
-		shift := len(b.text) - copied
-		b.text = append(b.text, body[copied:valueStart]...)
-		copied = valueStart + max(0, bytes.IndexAny(body[valueStart:], " \t\n"))
+		default:
+			series, at, value := parser.Series()
+			if err = b.parseLabels(parser, series, body[start:]); err != nil {
+				break
+			}
+			end += len(series)
+			valueStart := len(body) - len(bytes.TrimLeft(body[end:], " \t"))
+			shift := len(b.text) - copied
+			b.text = append(b.text, body[copied:valueStart]...)
+			copied = valueStart + max(0, bytes.IndexAny(body[valueStart:], " \t\n"))
 
-		slot := Slot(len(p.Values))
-		b.samples = append(b.samples, sample{int32(start + shift), int32(end + shift), int32(len(b.text))})
-		p.Values = append(p.Values, 0)
-		p.set(slot, value, at)
-		if err := b.parseLabels(parser, series); err != nil {
-			return Page{}, syntaxError(err)
+			slot := Slot(len(p.Values))
+			b.samples = append(b.samples, sample{int32(start + shift), int32(end + shift), int32(len(b.text))})
+			p.Values = append(p.Values, 0)
+			p.set(slot, value, at)
+			b.add(b.labels, slot)
 		}
-		b.add(b.labels, slot)
+		_, rest, _ := bytes.Cut(body[end:], []byte("\n"))
+		next = len(body) - len(rest)
+		if err != nil {
+			skipped++
+			p.Skipped = cmp.Or(p.Skipped, syntaxError(err))
+			parser = newParser(body[next:], openMetrics)
+		}
 	}
+	if skipped > len(p.Values) {
+		return Page{}, p.Skipped
+	}
+	b.text = append(b.text, body[copied:]...)
+	b.endBlock()
+	p.Values = slices.Clone(p.Values)
+	b.finish()
+	return p, nil
 }
 
 func (b *builder) endBlock() {
@@ -130,7 +153,10 @@ func (b *builder) endBlock() {
 	b.text, b.samples = b.text[:0], b.samples[:0]
 }
 
-func (b *builder) parseLabels(parser textparse.Parser, series []byte) error {
+func (b *builder) parseLabels(parser textparse.Parser, series, line []byte) error {
+	if !bytes.HasPrefix(line, series) {
+		return fmt.Errorf("stray bytes in or before %.100q", series)
+	}
 	if len(series) > maxSampleBytes {
 		return fmt.Errorf("a sample is over %d bytes long: %.100q", maxSampleBytes, series)
 	}

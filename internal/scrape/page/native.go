@@ -106,6 +106,7 @@ type point interface {
 	Attributes() pcommon.Map
 	SetStartTimestamp(pcommon.Timestamp)
 	SetTimestamp(pcommon.Timestamp)
+	Timestamp() pcommon.Timestamp
 	SetFlags(pmetric.DataPointFlags)
 }
 
@@ -117,12 +118,13 @@ func begin[P point](p *Page, to P, s *Series, now pcommon.Timestamp) bool {
 		to.SetFlags(Stale)
 		return false
 	}
-	if int(s.Value) < len(p.times) && p.times[s.Value] > 0 {
+	// The server's clock may be ahead of ours, and an exporter takes no newer
+	// point until it is later than the last.
+	if int(s.Value) < len(p.times) && p.times[s.Value] > 0 && p.times[s.Value] < int64(now/1e6) {
 		to.SetTimestamp(pcommon.Timestamp(p.times[s.Value] * 1e6))
 	}
 	if s.Created != Absent {
-		// The server's clock may be ahead of ours.
-		to.SetStartTimestamp(min(Timestamp(p.Seconds(s.Created)), now))
+		to.SetStartTimestamp(min(Timestamp(p.Seconds(s.Created)), to.Timestamp()))
 	}
 	return true
 }

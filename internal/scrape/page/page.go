@@ -1,6 +1,6 @@
-// Package page reads Prometheus pages. From one scrape to the next, and from
-// one server of a fleet to the next, little changes but the numbers. So a page
-// is held as a layout, which is built once and shared, and a list of values.
+// Package page reads Prometheus pages. From one scrape to the next little changes
+// but the numbers. So a page is held as a layout, which is built once, and a
+// list of values.
 package page
 
 import (
@@ -33,6 +33,8 @@ type Layout struct {
 	Target Labels
 	// Started is the slot of process_start_time_seconds.
 	Started Slot
+	// Skipped is why the first line that could not be read was passed over, or nil.
+	Skipped error
 
 	openMetrics bool
 	blocks      []block
@@ -41,7 +43,7 @@ type Layout struct {
 }
 
 // block is a stretch of the page, as a rule one family, with its values cut
-// out. Pages that differ in one label, such as a pid, share their other blocks.
+// out. The pages of a fleet share the blocks that they have in common.
 type block struct {
 	text    unique.Handle[string]
 	samples []sample // in the order of their slots
@@ -61,6 +63,27 @@ type Family struct {
 	// Scope holds the otel_scope_ labels, without that prefix.
 	Scope  Labels
 	Series []*Series
+}
+
+// Weight is about what the family costs in memory, here and in an exporter,
+// counted in numbers with short labels.
+func (f *Family) Weight() int {
+	const bytesPerNumber, bytesPerLabel, bytesPerBucket = 1024, 32, 64
+	bytes := 0
+	for _, s := range f.Series {
+		bytes += bytesPerNumber*3/4 + len(f.Name) + len(f.Help) + bytesPerBucket*len(s.Bounds)
+		for _, l := range s.Labels {
+			bytes += bytesPerLabel + len(l.Name) + len(l.Value)
+		}
+	}
+	return 1 + bytes/bytesPerNumber
+}
+
+// With is the layout with only some of its families. It reads the same pages.
+func (l *Layout) With(families []*Family) *Layout {
+	lighter := *l
+	lighter.Families = families
+	return &lighter
 }
 
 // Series is a number, a histogram or a summary.

@@ -1,9 +1,9 @@
 package page
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"regexp"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -176,16 +176,27 @@ func TestAnyOtherChangeMakesANewLayout(t *testing.T) {
 	}
 }
 
-func TestReplicasShareALayoutUntilTheyGo(t *testing.T) {
-	a, b := read(t, "replica 1\n"), read(t, "replica 22\n")
-	assert.Same(t, a.Layout, b.Layout)
-	assert.Equal(t, [][]float64{{1}, {22}}, [][]float64{a.Values, b.Values})
-	assert.Eventually(t, func() bool {
-		runtime.GC()
-		shared.Lock()
-		defer shared.Unlock()
-		return len(shared.layouts) == 0
-	}, testbed.Patience, 10*time.Millisecond)
+func TestABadLineCostsOnlyItself(t *testing.T) {
+	for _, bad := range []string{
+		"x -nan", "x None", "x", `x{a="1",a="2"} 1`, `x{a="say "hi""} 1`, "x{a=\"\xff\"} 1", `x{a="open} 1`, "# TYPE x novel", "Traceback (most recent call last):",
+	} {
+		for _, end := range []string{"", "# EOF\n"} {
+			text := "a 1\n" + bad + "\nb{c=\"d\"} 2\n" + end
+			p := read(t, text)
+			require.Error(t, p.Skipped, text)
+			assert.Equal(t, []string{"Gauge a{} 1", `Gauge b{c="d"} 2`}, lines(p.batch()), text)
+
+			layout := p.Layout
+			require.NoError(t, p.readText(strings.Replace(text, "} 2", "} 3", 1)))
+			assert.Same(t, layout, p.Layout)
+			assert.Equal(t, []float64{1, 3}, p.Values)
+		}
+	}
+}
+
+func TestASampleStampedAheadGetsOurTime(t *testing.T) {
+	s := testbed.Samples(read(t, fmt.Sprintf("a 1 %d\n", now.AsTime().Add(time.Hour).UnixMilli())).batch())[0]
+	assert.Equal(t, now, s.Time)
 }
 
 func TestStaleEndsWhatTheNextPageLacks(t *testing.T) {

@@ -36,7 +36,7 @@ func (p *Page) Read(body []byte, openMetrics bool, maxSeries int) error {
 	if rest := bytes.TrimRight(body, " \t"); !openMetrics && len(rest) > 0 && rest[len(rest)-1] != '\n' {
 		return ErrCutOff
 	}
-	// The parser appends a byte. With room for it, it returns slices of body itself.
+	// The parser appends a byte. With room for it, it need not copy the page.
 	body = slices.Grow(body, 1)
 	if p.Layout != nil && p.openMetrics == openMetrics && p.reparse(body) {
 		return nil
@@ -46,7 +46,6 @@ func (p *Page) Read(body []byte, openMetrics bool, maxSeries int) error {
 		return err
 	}
 	*p = built
-	p.Layout = share(p.Layout)
 	return nil
 }
 

@@ -14,20 +14,26 @@ import (
 	"go.opentelemetry.io/collector/pdata/pmetric"
 )
 
-// Page is the text of testdata/pages/NAME.prom.
+// Page is the text of NAME.prom, in the testdata/pages of any engine's package.
 func Page(tb testing.TB, name string) string {
 	tb.Helper()
-	text, err := os.ReadFile(Path(tb, "testdata", "pages", name+".prom"))
+	text, err := os.ReadFile(pagePaths(tb, name)[0])
 	require.NoError(tb, err)
 	return string(text)
 }
 
-// PageNames lists the pages in testdata/pages.
+func pagePaths(tb testing.TB, pattern string) []string {
+	tb.Helper()
+	paths, err := filepath.Glob(Path(tb, "internal", "engine", "*", "testdata", "pages", pattern+".prom"))
+	require.NoError(tb, err)
+	require.NotEmpty(tb, paths, pattern)
+	return paths
+}
+
+// PageNames lists the pages of all engines.
 func PageNames(tb testing.TB) []string {
 	tb.Helper()
-	names, err := filepath.Glob(Path(tb, "testdata", "pages", "*.prom"))
-	require.NoError(tb, err)
-	require.NotEmpty(tb, names)
+	names := pagePaths(tb, "*")
 	for i, name := range names {
 		names[i] = strings.TrimSuffix(filepath.Base(name), ".prom")
 	}
