@@ -123,7 +123,6 @@ func (rd *reader) Read(span ptrace.Span, r *phase.Request) engine.Pending {
 		}
 	}
 	p.bare = r.ID == "" && !r.InputTokens.Known && !p.aborted && !p.finished
-	r.Probe = strings.HasPrefix(r.ID, "HEALTH_CHECK")
 	if r.ID == "" {
 		r.ID = shortID
 	}

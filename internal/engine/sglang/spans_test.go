@@ -336,6 +336,25 @@ func TestRefusedRequestIsAFailedRequest(t *testing.T) {
 	assert.Contains(t, refused[0].Attr(attr.Note), "refused")
 }
 
+func TestLongOpenSpanIsNoRefusal(t *testing.T) {
+	span := spantest.Named(spansOf(t, "refused"), "Tokenizer")
+	span.SetEndTimestamp(phase.After(span.StartTimestamp(), 5*time.Second))
+	out := spantest.New(t, assemble.Settings{DropDetail: true}).Send(spantest.BatchOf(span)).Finish()
+	assert.Len(t, out, 1, "its error may be true")
+	assert.Empty(t, usersRequests(out))
+}
+
+func TestLowestRankDecidesTheEndingInAnyOrder(t *testing.T) {
+	spans := spansOf(t, "tp2")
+	for _, s := range only(spans, "tp_rank", "1") {
+		s.Status().SetCode(ptrace.StatusCodeError)
+	}
+	isFirstRank := func(s testbed.Span) bool { return s.Attr("tp_rank") == "0" }
+	out, _ := run(t, spantest.Without(spans, isFirstRank), spantest.BatchOf(only(spans, "tp_rank", "0")...))
+	assert.NotEmpty(t, spantest.Outline(out))
+	assert.NotContains(t, spantest.Outline(out), "!")
+}
+
 func TestDroppingDetailKeepsOnlyTrueErrors(t *testing.T) {
 	for name, want := range map[string]int{"dp2": 0, "abort-queued": 2} {
 		out := spantest.New(t, assemble.Settings{DropDetail: true}).Send(testbed.Batches(t, capture(name))...).Finish()

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/ptrace"
@@ -16,6 +17,9 @@ const (
 	// autoClosed is the reason on a thread span that a destructor ended.
 	autoClosed     = "have unclosed span, auto closed"
 	maxRetractions = 16
+	// longestRefusal is far more than tokenizing takes. A longer span may have lasted
+	// through a call with n above 1 whose warm-up we have not seen.
+	longestRefusal = time.Second
 )
 
 // scheduler is the thread span of a request's lowest rank. Every rank repeats
@@ -58,7 +62,9 @@ func (rd *reader) noteThread(span ptrace.Span, label string) bool {
 		return false
 	}
 	// Its request span is never sent, so it stands for the request.
-	spanio.Mark(span, &phase.Request{Engine: Name, Ending: phase.Failed, Note: "SGLang's API server refused it before it reached a scheduler"})
+	if spanio.IntervalOf(span).Duration() <= longestRefusal {
+		spanio.Mark(span, &phase.Request{Engine: Name, Ending: phase.Failed, Note: "SGLang's API server refused it before it reached a scheduler"})
+	}
 	return true
 }
 
