@@ -31,12 +31,19 @@ exporters:
   - gomod: github.com/phasetree/phasetree v0.0.0
     import: github.com/phasetree/phasetree/exporter/waterfallexporter
     name: waterfallexporter
-  - gomod: go.opentelemetry.io/collector/exporter/otlpexporter v0.165.0
-  - gomod: go.opentelemetry.io/collector/exporter/otlphttpexporter v0.165.0
+  # These three, and file_storage, are the stock components with a queue that loses nothing.
+  - gomod: github.com/phasetree/phasetree v0.0.0
+    import: github.com/phasetree/phasetree/exporter/otlpgrpcexporter
+    name: otlpgrpcexporter
+  - gomod: github.com/phasetree/phasetree v0.0.0
+    import: github.com/phasetree/phasetree/exporter/otlphttpexporter
+    name: otlphttpexporter
+  - gomod: github.com/phasetree/phasetree v0.0.0
+    import: github.com/phasetree/phasetree/exporter/kafkaexporter
+    name: kafkaexporter
   - gomod: go.opentelemetry.io/collector/exporter/debugexporter v0.165.0
   - gomod: go.opentelemetry.io/collector/exporter/nopexporter v0.165.0
   - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/exporter/fileexporter v0.165.0
-  - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/exporter/kafkaexporter v0.165.0
   - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/exporter/prometheusexporter v0.165.0
   - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/exporter/prometheusremotewriteexporter v0.165.0
 extensions:
@@ -44,7 +51,12 @@ extensions:
     import: github.com/phasetree/phasetree/extension/otlpgateextension
     name: otlpgateextension
   - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/extension/healthcheckextension v0.165.0
-  - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/extension/storage/filestorage v0.165.0
+  - gomod: github.com/phasetree/phasetree v0.0.0
+    import: github.com/phasetree/phasetree/extension/filestorageextension
+    name: filestorageextension
+  - gomod: github.com/phasetree/phasetree v0.0.0
+    import: github.com/phasetree/phasetree/extension/noredirectextension
+    name: noredirectextension
   - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/extension/bearertokenauthextension v0.165.0
   - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/extension/pprofextension v0.165.0
 providers:

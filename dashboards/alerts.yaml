@@ -142,7 +142,7 @@ groups:
       - alert: PhasetreeExportsRefused
         # The counter appears with the first refusal, which increase() cannot see.
         expr: |
-          sum by (job, instance, exporter) (
+          sum by (job, instance, exporter, reason) (
             increase({__name__=~"otelcol_exporter_send_failed_spans(_total)?"}[10m]) > 0
             or (
               {__name__=~"otelcol_exporter_send_failed_spans(_total)?"} > 0
@@ -151,8 +151,55 @@ groups:
           ) and on (job, instance) target_info{service_name="otelcol-phasetree"}
         labels: {severity: warning}
         annotations:
-          summary: "The backend of {{ $labels.exporter }} refuses spans, and they are lost"
-          description: The collector's log has the answer. Check the endpoint, the token and the backend's limits.
+          summary: "Acknowledged spans for {{ $labels.exporter }} are lost"
+          description: The reason label says how. The collector's log has the backend's answer, or the damaged file.
+
+      - alert: PhasetreeExportsStalled
+        expr: |
+          min_over_time(otelcol_exporter_queue_size{data_type="traces"}[5m]) > 0
+          and on (job, instance) target_info{service_name="otelcol-phasetree"}
+          unless on (job, instance, exporter) increase({__name__=~"otelcol_exporter_sent_spans(_total)?"}[5m]) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The backend of {{ $labels.exporter }} takes no spans"
+          description: They wait on disk. The collector's log has the answer. Check the endpoint, the token and the backend's limits.
+
+      - alert: PhasetreeSendersRefused
+        expr: |
+          sum by (job, instance, exporter) (
+            increase({__name__=~"otelcol_exporter_enqueue_failed_spans(_total)?"}[10m]) > 0
+            or (
+              {__name__=~"otelcol_exporter_enqueue_failed_spans(_total)?"} > 0
+              unless last_over_time({__name__=~"otelcol_exporter_enqueue_failed_spans(_total)?"}[1h] offset 10m)
+            )
+          ) and on (job, instance) target_info{service_name="otelcol-phasetree"}
+        labels: {severity: warning}
+        annotations:
+          summary: "The queue of {{ $labels.exporter }}, or its disk, is full"
+          description: Senders are told to retry, and lose their spans when they give up.
+
+      - alert: PhasetreePhasesLost
+        expr: |
+          sum by (job, instance) (
+            increase({__name__=~"otelcol_processor_phasetree_late_dropped(_total)?"}[10m]) > 0
+            or (
+              {__name__=~"otelcol_processor_phasetree_late_dropped(_total)?"} > 0
+              unless last_over_time({__name__=~"otelcol_processor_phasetree_late_dropped(_total)?"}[1h] offset 10m)
+            )
+          )
+          or
+          sum by (job, instance) (
+            increase({__name__=~"otelcol_inference_proxy_requests_dropped(_total)?"}[10m]) > 0
+            or (
+              {__name__=~"otelcol_inference_proxy_requests_dropped(_total)?"} > 0
+              unless last_over_time({__name__=~"otelcol_inference_proxy_requests_dropped(_total)?"}[1h] offset 10m)
+            )
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: Spans that the collector made are lost
+          description: Late phases, or the proxy's spans, were refused for too long. Check the queue and the collector's memory.
 
       - alert: PhasetreeQueueFilling
         expr: |

@@ -277,7 +277,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'target_info{instance="first", service_name="otelcol-phasetree"}', values: 1x40}
-      - {series: 'otelcol_exporter_send_failed_spans{instance="first", exporter="otlp_grpc"}', values: _x15 7x25}
+      - {series: 'otelcol_exporter_send_failed_spans{instance="first", exporter="otlp_grpc", reason="damaged"}', values: _x15 7x25}
       - {series: 'target_info{instance="pushed", service_name="otelcol-phasetree"}', values: 1x40}
       - {series: 'otelcol_exporter_send_failed_spans_total{instance="pushed", exporter="otlp_grpc"}', values: 0x15 9x25}
       # Quiet: another collector.
@@ -289,14 +289,54 @@ tests:
       - alertname: PhasetreeExportsRefused
         eval_time: 20m
         exp_alerts:
-          - exp_labels: {severity: warning, instance: first, exporter: otlp_grpc}
+          - exp_labels: {severity: warning, instance: first, exporter: otlp_grpc, reason: damaged}
             exp_annotations:
-              summary: The backend of otlp_grpc refuses spans, and they are lost
-              description: The collector's log has the answer. Check the endpoint, the token and the backend's limits.
+              summary: Acknowledged spans for otlp_grpc are lost
+              description: The reason label says how. The collector's log has the backend's answer, or the damaged file.
           - exp_labels: {severity: warning, instance: pushed, exporter: otlp_grpc}
             exp_annotations:
-              summary: The backend of otlp_grpc refuses spans, and they are lost
-              description: The collector's log has the answer. Check the endpoint, the token and the backend's limits.
+              summary: Acknowledged spans for otlp_grpc are lost
+              description: The reason label says how. The collector's log has the backend's answer, or the damaged file.
+
+  - name: spans wait, are refused, or are dropped
+    interval: 1m
+    input_series:
+      - {series: 'target_info{instance="a", service_name="otelcol-phasetree"}', values: 1x40}
+      - {series: 'otelcol_exporter_queue_size{instance="a", exporter="stalled", data_type="traces"}', values: 5x40}
+      - {series: 'otelcol_exporter_sent_spans{instance="a", exporter="stalled"}', values: 9x40}
+      - {series: 'otelcol_exporter_enqueue_failed_spans{instance="a", exporter="stalled"}', values: _x15 7x25}
+      - {series: 'otelcol_processor_phasetree_late_dropped{instance="a"}', values: 0x15 7x25}
+      - {series: 'otelcol_inference_proxy_requests_dropped_total{instance="b", lost="spans"}', values: _x15 7x25}
+      # Quiet: a queue that is never empty, and moves.
+      - {series: 'otelcol_exporter_queue_size{instance="a", exporter="busy", data_type="traces"}', values: 5x40}
+      - {series: 'otelcol_exporter_sent_spans{instance="a", exporter="busy"}', values: 0+9x40}
+    alert_rule_test:
+      - {alertname: PhasetreeSendersRefused, eval_time: 35m, exp_alerts: []}
+      - {alertname: PhasetreePhasesLost, eval_time: 10m, exp_alerts: []}
+      - {alertname: PhasetreeExportsStalled, eval_time: 4m, exp_alerts: []}
+      - alertname: PhasetreeExportsStalled
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, exporter: stalled, data_type: traces}
+            exp_annotations:
+              summary: The backend of stalled takes no spans
+              description: They wait on disk. The collector's log has the answer. Check the endpoint, the token and the backend's limits.
+      - alertname: PhasetreeSendersRefused
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, exporter: stalled}
+            exp_annotations:
+              summary: The queue of stalled, or its disk, is full
+              description: Senders are told to retry, and lose their spans when they give up.
+      - alertname: PhasetreePhasesLost
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: &lost
+              summary: Spans that the collector made are lost
+              description: Late phases, or the proxy's spans, were refused for too long. Check the queue and the collector's memory.
+          - exp_labels: {severity: warning, instance: b}
+            exp_annotations: *lost
 
   - name: the queue fills
     interval: 1m

@@ -29,7 +29,7 @@ otlp:
 traces:
   endpoint: "" # http:// is plain text, https:// is TLS
   protocol: grpc # or http
-  headers: {}
+  headers: {} # the chart keeps their values in a Secret
   caSecret: "" # key ca.crt
   clientCertSecret: "" # keys tls.crt and tls.key
   tokenSecret: "" # key token

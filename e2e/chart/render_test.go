@@ -81,8 +81,25 @@ func TestRenderRollsPodsOnlyForTheirConfig(t *testing.T) {
 	}
 	before := checksum("replicas=2")
 	assert.Equal(t, before, checksum("dashboard.enabled=true"))
-	for _, set := range []string{"replicas=3", "metrics.native=true", "extraConfig.processors.phasetree.wait=5s"} {
+	for _, set := range []string{"replicas=3", "metrics.native=true", "traces.headers.a=b", "extraConfig.processors.phasetree.wait=5s"} {
 		assert.NotEqual(t, before, checksum(set), set)
+	}
+}
+
+func TestRenderKeepsKeysOutOfTheConfigMap(t *testing.T) {
+	r := kube.Render(t, kube.Example(t, "otlp-metrics"), kube.Values(t, `
+traces: {endpoint: "https://user:key-1@tempo:4318/v1/traces", headers: {X-Api-Key: "key-2: #", X-Scope-OrgID: "007"}}
+metrics: {headers: {Authorization: Basic key-3}}`))
+	validate(t, r, r.StatefulSet.Spec.Template.Spec)
+	for kind, objects := range r.Objects {
+		for _, object := range objects {
+			assert.NotRegexp(t, `key-\d`, string(object), kind)
+		}
+	}
+	pod := r.Pod(t, r.StatefulSet.Spec.Template.Spec, 0, kube.NewCredentials(t))
+	config := testbed.Run(t, pod.Env, testbed.Path(t, "bin", "otelcol-phasetree"), append([]string{"print-config", "--mode=unredacted"}, pod.Args...)...)
+	for _, want := range []string{"https://user:key-1@tempo:4318\n", "key-2: #", `"007"`, "Basic key-3", "id: no_redirect"} {
+		assert.Contains(t, config, want)
 	}
 }
 

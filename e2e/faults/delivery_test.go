@@ -3,7 +3,10 @@
 package faults
 
 import (
+	"fmt"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"syscall"
 	"testing"
 	"time"
@@ -69,14 +72,80 @@ func TestFullQueuePushesBackAndRetriesCountOnce(t *testing.T) {
 	g.countedOnce(t, tr)
 }
 
-func TestPermanentRefusalIsVisible(t *testing.T) {
+func TestAMissingRouteIsWaitedOut(t *testing.T) {
 	g := newGateway(t, "jaeger.yaml")
 	// An OTLP server with no traces pipeline answers Unimplemented.
-	testbed.StartCollector(t, nil, "--config", `yaml:{receivers: {otlp: {protocols: {grpc: {endpoint: "`+g.backend.address+`"}}}}, exporters: {nop: {}},
+	wrong := testbed.StartCollector(t, nil, "--config", `yaml:{receivers: {otlp: {protocols: {grpc: {endpoint: "`+g.backend.address+`"}}}}, exporters: {nop: {}},
 		service: {telemetry: {metrics: {level: none}}, pipelines: {logs: {receivers: [otlp], exporters: [nop]}}}}`)
-	g.start(t).send(t, 1, 5, time.Second)
-	g.Await(t, "Dropping data", 1)
-	assert.Positive(t, total(t.Context(), t, g.self, "otelcol_exporter_send_failed_spans"))
+	tr := g.start(t).send(t, 1, 5, time.Second)
+	g.Await(t, "Unimplemented", 1)
+	wrong.Stop(syscall.SIGTERM)
+	g.backend.serve(t)
+	g.settle(t, tr, true)
+}
+
+// smallDisk is a file system that a test can fill.
+type smallDisk string
+
+func mountSmallDisk(t *testing.T) (smallDisk, error) {
+	t.Helper()
+	dir := t.TempDir()
+	if out, err := exec.CommandContext(t.Context(), "mount", "-t", "tmpfs", "-o", "size=48m", "tmpfs", dir).CombinedOutput(); err != nil {
+		return smallDisk(dir), fmt.Errorf("cannot mount a small disk, which needs root: %w: %s", err, out)
+	}
+	t.Cleanup(func() { assert.NoError(t, syscall.Unmount(dir, 0)) })
+	return smallDisk(dir), nil
+}
+
+func (d smallDisk) fill(t *testing.T) (free func()) {
+	t.Helper()
+	path := filepath.Join(string(d), "other")
+	require.ErrorIs(t, os.WriteFile(path, make([]byte, 49<<20), 0o600), syscall.ENOSPC)
+	return func() { require.NoError(t, os.Remove(path)) }
+}
+
+func TestFullDisk(t *testing.T) {
+	disk, err := mountSmallDisk(t)
+	if err != nil {
+		t.Skip(err)
+	}
+	g := newGateway(t, "jaeger.yaml")
+	g.backend.refusing.Store(true)
+	g.backend.serve(t)
+	tr := g.start(t, "PHASETREE_DATA="+string(disk)).send(t, 2, 5, 20*time.Millisecond)
+	tr.flow(t)
+	free := disk.fill(t)
+	g.Await(t, "no space left on device", 1)
+	require.Zero(t, g.Stop(syscall.SIGTERM))
+	g.start(t)
+	g.Await(t, "no space left on device", 1)
+	// The queue makes its own room, once the backend is back.
+	g.backend.refusing.Store(false)
+	tr.flow(t)
+	free()
+	tr.flow(t)
+	g.settle(t, tr, false)
+	testbed.Until(t, func(c *assert.CollectT) {
+		segments, err := filepath.Glob(filepath.Join(string(disk), "exporter*"))
+		require.NoError(c, err)
+		assert.Empty(c, segments)
+	})
+}
+
+func TestQueuesOfTheFirstRelease(t *testing.T) {
+	for _, config := range []string{"jaeger.yaml", "tempo.yaml", "dynamo.yaml"} {
+		g, dir, want := newGateway(t, config), t.TempDir(), 0
+		for name, spans := range testbed.ReleasedQueues {
+			require.NoError(t, os.WriteFile(filepath.Join(dir, name), testbed.ReleasedQueue(t, name), 0o600))
+			want += spans
+		}
+		g.backend.serve(t)
+		g.start(t, "PHASETREE_DATA="+dir, "TEMPO_ENDPOINT=http://"+g.backend.address)
+		testbed.Until(t, func(c *assert.CollectT) {
+			spans, phases := g.backend.counts()
+			assert.Equal(c, want, spans+phases, config)
+		})
+	}
 }
 
 // A request whose spans lie on both sides of a restart loses its phases, never its spans.

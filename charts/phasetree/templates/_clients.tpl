@@ -27,22 +27,43 @@ auth: {authenticator: bearertokenauth/{{ $section }}}
 {{- end }}
 {{- end }}
 
-{{/* (list SECTION VALUES ENDPOINT) */}}
+{{/* (list SECTION VALUES). An OTLP exporter adds /v1/SECTION itself. */}}
+{{- define "phasetree.endpoint" -}}
+{{- $to := last . -}}
+{{- eq ($to.mode | default "") "remoteWrite" | ternary $to.endpoint ($to.endpoint | trimSuffix "/" | trimSuffix (print "/v1/" (first .))) -}}
+{{- end }}
+
+{{/* What may hold a key, by the variable that brings it from the release's Secret: headers, and a URL with a user or a query. */}}
+{{- define "phasetree.keys" -}}
+{{- range $section := list "traces" "metrics" }}
+{{- $to := get $.Values $section }}
+{{- if regexMatch "[@?]" $to.endpoint }}
+{{ upper $section }}_ENDPOINT: {{ include "phasetree.endpoint" (list $section $to) | toJson }}
+{{- end }}
+{{- range $i, $name := keys $to.headers | sortAlpha }}
+{{ upper $section }}_HEADER_{{ $i }}: {{ get $to.headers $name | toJson }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* (list SECTION VALUES) */}}
 {{- define "phasetree.client" -}}
-{{- $to := index . 1 -}}
-endpoint: {{ index . 2 | quote }}
+{{- $section := first . -}}
+{{- $to := last . -}}
+endpoint: {{ regexMatch "[@?]" $to.endpoint | ternary (printf "${env:%s_ENDPOINT}" (upper $section)) (include "phasetree.endpoint" .) | quote }}
 {{- if hasPrefix "http://" $to.endpoint }}
 tls: {insecure: true}
 {{- end }}
 {{- with $to.headers }}
-headers: {{ toJson . }}
+headers:
+  {{- range $i, $name := keys . | sortAlpha }}
+  - {name: {{ toJson $name }}, value: "${env:{{ upper $section }}_HEADER_{{ $i }}}"}
+  {{- end }}
 {{- end }}
-{{- include "phasetree.credentials" (initial .) }}
+{{- if and (eq $section "metrics") (eq $to.protocol "http") }}
+middlewares: [{id: no_redirect}]
 {{- end }}
-
-{{/* (list SECTION VALUES). The exporter adds /v1/SECTION itself. */}}
-{{- define "phasetree.otlpClient" -}}
-{{ include "phasetree.client" (append . ((last .).endpoint | trimSuffix "/" | trimSuffix (print "/v1/" (first .)))) }}
+{{- include "phasetree.credentials" . }}
 {{- end }}
 
 {{/* The kafka values. */}}
@@ -60,7 +81,8 @@ auth:
 
 {{/*
 (list VALUES BATCH_BYTES): retry for ever from a queue on disk. The queues
-share 30% of the volume, since small batches take up to three times their size on disk.
+share 30% of the volume, since that of metrics, or one that an earlier release
+left, takes up to three times its size on disk.
 */}}
 {{- define "phasetree.delivery" -}}
 {{- $v := first . -}}

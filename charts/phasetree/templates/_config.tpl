@@ -17,6 +17,10 @@ extensions:
     endpoint: 0.0.0.0:{{ $v.ports.health }}
   file_storage:
     directory: /var/lib/phasetree
+    compaction: {on_rebound: true, directory: /var/lib/phasetree, cleanup_on_start: true}
+  {{- if $pushed }}
+  no_redirect: {}
+  {{- end }}
   {{- range $tokens }}
   bearertokenauth/{{ . }}:
     filename: /var/run/phasetree/{{ . }}-token/token
@@ -108,7 +112,7 @@ connectors:
 
 exporters:
   otlp_{{ $v.traces.protocol }}/traces:
-    {{- include "phasetree.otlpClient" (list "traces" $v.traces) | nindent 4 }}
+    {{- include "phasetree.client" (list "traces" $v.traces) | nindent 4 }}
     {{- include "phasetree.delivery" (list $v 4000000) | nindent 4 }}
   {{ $metricsExporter }}:
     {{- if eq $v.metrics.mode "scrape" }}
@@ -122,12 +126,12 @@ exporters:
     middlewares: [{id: otlp_gate}]
     {{- else if eq $v.metrics.mode "remoteWrite" }}
     http:
-      {{- include "phasetree.client" (list "metrics" $v.metrics $v.metrics.endpoint) | nindent 6 }}
+      {{- include "phasetree.client" (list "metrics" $v.metrics) | nindent 6 }}
     disable_scope_info: true
     # This exporter queues in memory, which an outage must not take from the traces.
     remote_write_queue: {queue_size: 2000}
     {{- else }}
-    {{- include "phasetree.otlpClient" (list "metrics" $v.metrics) | nindent 4 }}
+    {{- include "phasetree.client" (list "metrics" $v.metrics) | nindent 4 }}
     {{- include "phasetree.delivery" (list $v 4000000) | nindent 4 }}
       num_consumers: 1 # Prometheus refuses samples that are out of order
     {{- end }}
@@ -137,13 +141,14 @@ exporters:
     traces:
       topic: {{ $v.kafka.topic | quote }}
     partition_traces_by_id: true
-    producer: {required_acks: -1, compression: zstd}
-    {{- /* A batch may be one trace, and so one record, which must stay under Kafka's 1 MB. */}}
+    # The size of a record is left to the broker, which measures it compressed.
+    producer: {required_acks: -1, compression: zstd, max_message_bytes: 50000000}
+    {{- /* A batch may be one trace, and so one record, which should stay under Kafka's 1 MB. */}}
     {{- include "phasetree.delivery" (list $v 900000) | nindent 4 }}
   {{- end }}
 
 service:
-  extensions: [otlp_gate, health_check, file_storage{{ range $tokens }}, bearertokenauth/{{ . }}{{ end }}]
+  extensions: [otlp_gate, health_check, file_storage{{ if $pushed }}, no_redirect{{ end }}{{ range $tokens }}, bearertokenauth/{{ . }}{{ end }}]
   pipelines:
     {{- if $v.kafka.brokers }}
     traces/kafka:

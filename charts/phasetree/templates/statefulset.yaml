@@ -17,7 +17,7 @@ spec:
       labels:
         {{- merge (include "phasetree.selector" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
       annotations:
-        checksum/config: {{ print (include "phasetree.config" .) (toYaml .Values.extraConfig) | sha256sum }}
+        checksum/config: {{ print (include "phasetree.config" .) (toYaml .Values.extraConfig) (include "phasetree.keys" .) | sha256sum }}
         {{- with .Values.podAnnotations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
@@ -64,6 +64,11 @@ spec:
             - name: KAFKA_PASSWORD
               valueFrom:
                 secretKeyRef: {name: {{ quote . }}, key: password}
+            {{- end }}
+            {{- range $name, $_ := include "phasetree.keys" . | fromYaml }}
+            - name: {{ $name }}
+              valueFrom:
+                secretKeyRef: {name: {{ include "phasetree.name" $ }}-keys, key: {{ $name }}}
             {{- end }}
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}

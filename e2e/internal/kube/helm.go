@@ -26,6 +26,7 @@ type Release struct {
 	StatefulSet appsv1.StatefulSet
 	Deployment  appsv1.Deployment
 	ConfigMaps  map[string]map[string]string
+	Secrets     map[string]map[string][]byte
 	// Objects are all of them as JSON, by kind.
 	Objects map[string][][]byte
 }
@@ -33,7 +34,7 @@ type Release struct {
 // Parse reads a manifest, and refuses misspelt fields in its workloads.
 func Parse(tb testing.TB, manifest string) Release {
 	tb.Helper()
-	r := Release{ConfigMaps: map[string]map[string]string{}, Objects: map[string][][]byte{}}
+	r := Release{ConfigMaps: map[string]map[string]string{}, Secrets: map[string]map[string][]byte{}, Objects: map[string][][]byte{}}
 	documents := yaml.NewYAMLToJSONDecoder(strings.NewReader(manifest))
 	for {
 		var object runtime.RawExtension
@@ -54,6 +55,10 @@ func Parse(tb testing.TB, manifest string) Release {
 			var m corev1.ConfigMap
 			require.NoError(tb, yaml.UnmarshalStrict(object.Raw, &m))
 			r.ConfigMaps[m.Name] = m.Data
+		case "Secret":
+			var s corev1.Secret
+			require.NoError(tb, yaml.UnmarshalStrict(object.Raw, &s))
+			r.Secrets[s.Name] = s.Data
 		}
 	}
 }

@@ -74,6 +74,9 @@ func (r Release) Pod(tb testing.TB, spec corev1.PodSpec, index int, secrets Cred
 		case from != nil && from.FieldRef != nil:
 			require.Contains(tb, fields, from.FieldRef.FieldPath)
 			value = fields[from.FieldRef.FieldPath]
+		case from != nil && r.Secrets[from.SecretKeyRef.Name] != nil:
+			require.Contains(tb, r.Secrets[from.SecretKeyRef.Name], from.SecretKeyRef.Key)
+			value = string(r.Secrets[from.SecretKeyRef.Name][from.SecretKeyRef.Key])
 		case from != nil:
 			data, err := os.ReadFile(secrets.File(from.SecretKeyRef.Key))
 			require.NoError(tb, err)

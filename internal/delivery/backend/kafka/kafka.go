@@ -1,0 +1,143 @@
+// Package kafka sends encoded spans through the stock Kafka exporter, and says what a refusal means.
+package kafka
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/open-telemetry/opentelemetry-collector-contrib/exporter/kafkaexporter"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"go.opentelemetry.io/collector/component"
+	"go.opentelemetry.io/collector/config/configoptional"
+	"go.opentelemetry.io/collector/consumer/consumererror"
+	"go.opentelemetry.io/collector/exporter"
+	"go.opentelemetry.io/collector/exporter/exporterhelper"
+	"go.opentelemetry.io/collector/pdata/ptrace"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/metric/noop"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/phasetree/phasetree/internal/delivery/backend"
+)
+
+type client struct {
+	settings exporter.Settings
+	config   kafkaexporter.Config
+	host     component.Host
+	producer atomic.Pointer[exporter.Traces]
+	// sending is held for writing by a request that must go alone.
+	sending sync.RWMutex
+}
+
+// New returns a client that makes one try for each request.
+func New(set exporter.Settings, config kafkaexporter.Config) backend.Client {
+	config.QueueBatchConfig = configoptional.None[exporterhelper.QueueBatchConfig]()
+	config.BackOffConfig.Enabled = false
+	// The stock exporter would log and count each failed try as a loss.
+	set.MeterProvider = withoutHelper{set.MeterProvider}
+	set.Logger = set.Logger.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core { return belowError{core} }))
+	return &client{settings: set, config: config}
+}
+
+func (c *client) Start(ctx context.Context, host component.Host) error {
+	c.host = host
+	return c.connect(ctx)
+}
+
+// connect makes a new producer, and closes the one before.
+func (c *client) connect(ctx context.Context) error {
+	producer, err := kafkaexporter.NewFactory().CreateTraces(ctx, c.settings, &c.config)
+	if err != nil {
+		return err
+	}
+	if err := producer.Start(ctx, c.host); err != nil {
+		return errors.Join(err, producer.Shutdown(ctx))
+	}
+	if old := c.producer.Swap(&producer); old != nil {
+		return (*old).Shutdown(ctx)
+	}
+	return nil
+}
+
+func (c *client) Shutdown(ctx context.Context) error {
+	if producer := c.producer.Swap(nil); producer != nil {
+		return (*producer).Shutdown(ctx)
+	}
+	return nil
+}
+
+func (c *client) Send(ctx context.Context, request []byte) (backend.Reply, error) {
+	td, err := new(ptrace.ProtoUnmarshaler).UnmarshalTraces(request)
+	if err != nil {
+		return backend.Reply{}, &backend.Refusal{Cause: backend.Invalid, Message: err.Error()}
+	}
+	c.sending.RLock()
+	err = c.produce(ctx, td)
+	c.sending.RUnlock()
+	if !consumererror.IsPermanent(err) {
+		return backend.Reply{}, refusal(err)
+	}
+
+	// A broker refuses a whole batch, which may hold the records of several requests.
+	c.sending.Lock()
+	defer c.sending.Unlock()
+	err = c.produce(ctx, td)
+	if consumererror.IsPermanent(err) && causeOf(err) == backend.Unavailable && ctx.Err() == nil {
+		// After some errors, such as being denied a producer id, a producer never tries again.
+		err = errors.Join(c.connect(ctx), err)
+	}
+	return backend.Reply{}, refusal(err)
+}
+
+func (c *client) produce(ctx context.Context, td ptrace.Traces) error {
+	producer := c.producer.Load()
+	if producer == nil || ctx.Err() != nil {
+		return context.Canceled
+	}
+	return (*producer).ConsumeTraces(ctx, td)
+}
+
+func causeOf(err error) backend.Cause {
+	_, fromBroker := errors.AsType[*kerr.Error](err)
+	switch {
+	case errors.Is(err, kerr.MessageTooLarge), errors.Is(err, kerr.RecordListTooLarge):
+		return backend.TooLarge
+	case errors.Is(err, kerr.InvalidRecord):
+		return backend.Unclear
+	case consumererror.IsPermanent(err) && !fromBroker: // The encoding cannot hold it.
+		return backend.Invalid
+	}
+	return backend.Unavailable
+}
+
+func refusal(err error) error {
+	if err == nil {
+		return nil
+	}
+	first, _, _ := strings.Cut(err.Error(), "\n") // There is a line for each record.
+	return &backend.Refusal{Cause: causeOf(err), Message: strings.TrimPrefix(first, "Permanent error: ")}
+}
+
+type withoutHelper struct{ metric.MeterProvider }
+
+func (p withoutHelper) Meter(name string, options ...metric.MeterOption) metric.Meter {
+	if strings.HasSuffix(name, "/exporterhelper") {
+		return noop.Meter{}
+	}
+	return p.MeterProvider.Meter(name, options...)
+}
+
+type belowError struct{ zapcore.Core }
+
+func (c belowError) With(fields []zap.Field) zapcore.Core { return belowError{c.Core.With(fields)} }
+
+func (c belowError) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
+	if entry.Level == zapcore.ErrorLevel {
+		return checked
+	}
+	return c.Core.Check(entry, checked)
+}
