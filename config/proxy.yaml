@@ -29,7 +29,11 @@ service:
   pipelines:
     traces:
       receivers: [inference_proxy]
-      exporters: [waterfall, phase_metrics]
+      exporters: [waterfall]
+    # Apart, so that a second config can replace the exporters above.
+    traces/phase_metrics:
+      receivers: [inference_proxy]
+      exporters: [phase_metrics]
     metrics:
       receivers: [inference_proxy, phase_metrics]
       exporters: [prometheus]

@@ -36,6 +36,8 @@ func newRig(t *testing.T) *rig {
 	extra := testbed.WriteFile(t, "extra.yaml", fmt.Sprintf(`
 receivers:
   inference_proxy: {collection_interval: 200ms}
+connectors:
+  phase_metrics: {interval: 200ms}
 exporters:
   otlp_http: {endpoint: "http://%s"}
 service:

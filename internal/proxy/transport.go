@@ -66,11 +66,10 @@ func filterLog() {
 type logFilter struct{ next io.Writer }
 
 func (f logFilter) Write(line []byte) (int, error) {
-	const notice = "Unsolicited response received on idle HTTP channel"
-	at := bytes.Index(line, []byte(notice))
+	at := bytes.Index(line, []byte("Unsolicited response received on idle HTTP channel"))
 	if at < 0 {
 		return f.next.Write(line)
 	}
-	_, err := fmt.Fprintf(f.next, "%s; the connection was closed\n", line[:at+len(notice)])
+	_, err := fmt.Fprintf(f.next, "%sA server sent bytes after a complete reply; they were dropped\n", line[:at])
 	return len(line), err
 }

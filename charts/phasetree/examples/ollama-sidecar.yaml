@@ -25,6 +25,8 @@ data:
           - ollama
           - ollama.${env:POD_NAMESPACE}
           - ollama.${env:POD_NAMESPACE}.svc
+    connectors:
+      phase_metrics: {}
     exporters:
       otlp_grpc:
         endpoint: phasetree.observability.svc:4317
@@ -45,8 +47,8 @@ data:
     service:
       extensions: [otlp_gate, file_storage]
       pipelines:
-        traces: {receivers: [inference_proxy], exporters: [otlp_grpc]}
-        metrics: {receivers: [inference_proxy], exporters: [prometheus]}
+        traces: {receivers: [inference_proxy], exporters: [otlp_grpc, phase_metrics]}
+        metrics: {receivers: [inference_proxy, phase_metrics], exporters: [prometheus]}
 ---
 apiVersion: apps/v1
 kind: Deployment

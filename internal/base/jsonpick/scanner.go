@@ -88,7 +88,8 @@ func (s *Scanner[T]) structure(p []byte) []byte {
 			}
 			return p[i+1:]
 		case '{', '[':
-			if s.open(c == '['); s.skipped > 0 {
+			s.open(c == '[')
+			if s.skipped > 0 {
 				return p[i+1:]
 			}
 		case '}', ']':
@@ -144,7 +145,8 @@ func (s *Scanner[T]) skip(p []byte) []byte {
 		case '{', '[':
 			s.skipped++
 		default:
-			if s.skipped--; s.skipped == 0 {
+			s.skipped--
+			if s.skipped == 0 {
 				return p[i+1:]
 			}
 		}
@@ -170,7 +172,8 @@ func (s *Scanner[T]) quoted(p []byte) []byte {
 		s.hold(p)
 		return nil
 	}
-	if text := s.whole(p[:end]); s.state == inKey {
+	text := s.whole(p[:end])
+	if s.state == inKey {
 		s.next = s.stack[s.depth-1].paths.child(text)
 	} else if s.skipped == 0 {
 		s.visit(String, text)
