@@ -90,7 +90,7 @@ func (l load) engine(b *testing.B) http.HandlerFunc {
 		Name   string
 		Chunks []struct{ Data string }
 	}
-	for _, line := range testbed.LinesAt(b, "internal/proxy/testdata/llama.cpp.jsonl") {
+	for _, line := range testbed.Lines(b, "llamacpp/replies.jsonl") {
 		if require.NoError(b, json.Unmarshal(line, &recorded)); recorded.Name == "chat-stream" {
 			break
 		}

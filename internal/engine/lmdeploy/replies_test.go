@@ -13,9 +13,9 @@ import (
 func TestConstructedReplies(t *testing.T) { rt.MatchGolden(t, rt.Recorded(t, lmdeploy.Name)) }
 
 func TestPrefillOfAStream(t *testing.T) {
-	stream := func(headerMS time.Duration, first string) rt.Exchange {
+	stream := func(headerMS int, first string) rt.Exchange {
 		x := rt.New(lmdeploy.Name, rt.Chat, rt.SSE, rt.At(452, first), rt.At(502, rt.Token), rt.At(552, rt.Token+rt.Finish))
-		x.HeadersAt = headerMS * time.Millisecond
+		x.HeadersAt = time.Duration(headerMS) * time.Millisecond
 		return x
 	}
 	rt.Cases{
