@@ -30,7 +30,10 @@ func TestDeclaredRoleIsOnlyAHint(t *testing.T) {
 	span.Attributes().Remove(key)
 	assert.Equal(t, spantest.Whole, outline(), "nothing says that it fetched")
 	span.Attributes().PutDouble(key, 0.02)
-	assert.Equal(t, "queue_or_transfer ~40ms, decode 280ms", outline(), "it fetched, but does not say when")
+	assert.Equal(t, "kv_transfer ~40ms, decode 280ms", outline(), "it fetched, and its wait was short")
+	span.Attributes().PutDouble(attr.LatencyQueue, 0.3)
+	span.Attributes().PutDouble(attr.LatencyTTFT, 0.31)
+	assert.Equal(t, "queue_or_transfer ~300ms, decode 20ms", outline(), "it fetched, but does not say when")
 }
 
 func TestWrongLabelsChangeNoPhase(t *testing.T) {
