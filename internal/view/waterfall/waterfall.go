@@ -65,6 +65,9 @@ func (s Style) Draw(r *spanio.Request) string {
 	var notes []string
 	for _, p := range r.Phases {
 		notes = append(notes, Legend(p.Kind))
+		if p.Unplaced {
+			notes = append(notes, p.Kind.String()+": "+spanio.UnplacedNote)
+		}
 		mark, remark := "", ""
 		if p.Timing == phase.Estimated {
 			mark, remark = "~", "  estimated"

@@ -56,6 +56,12 @@ func TestDrawsADecodeLegsWaitsAndSaysWhatTheyMean(t *testing.T) {
 `, Style{}.Draw(r))
 }
 
+func TestSaysThatAPlaceIsAGuess(t *testing.T) {
+	r := sample()
+	r.Phases[0].Unplaced = true
+	assert.Contains(t, Style{}.Draw(r), "\n  kv_transfer: its place in the wait is a guess\n")
+}
+
 func TestSaysWhyThereAreNoPhases(t *testing.T) {
 	r := sample()
 	r.Phases, r.Note = nil, "the reply was not streamed"
