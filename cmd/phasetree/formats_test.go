@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
@@ -26,6 +27,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
 	"github.com/phasetree/phasetree/internal/cli/explain"
+	"github.com/phasetree/phasetree/internal/cli/recording"
 	"github.com/phasetree/phasetree/internal/testing/testbed"
 )
 
@@ -67,15 +69,25 @@ func assertSame(t *testing.T, want, got map[string]explain.Request) {
 }
 
 func TestEveryCaptureGivesTheSamePhasesFromEveryBackend(t *testing.T) {
-	paths, err := filepath.Glob(testbed.Capture(t, "*/*.otlp.jsonl"))
-	require.NoError(t, err)
+	var paths []string
+	for _, pattern := range []string{"*/*.otlp.jsonl*", "*/*/*.otlp.jsonl*"} {
+		found, err := filepath.Glob(testbed.Capture(t, pattern))
+		require.NoError(t, err)
+		paths = append(paths, found...)
+	}
 	require.NotEmpty(t, paths)
 	for _, path := range paths {
-		name := filepath.Base(filepath.Dir(filepath.Dir(path))) + "/" + filepath.Base(path)
-		whole := ptrace.NewTraces()
-		for _, td := range testbed.Batches(t, name) {
-			td.ResourceSpans().MoveAndAppendTo(whole.ResourceSpans())
+		name, whole := strings.TrimPrefix(path, testbed.Path(t, "internal", "engine")+"/"), ptrace.NewTraces()
+		data, err := os.ReadFile(path)
+		require.NoError(t, err)
+		reader := recording.Reader{
+			Take: func(doc recording.Document) error {
+				doc.Traces.ResourceSpans().MoveAndAppendTo(whole.ResourceSpans())
+				return nil
+			},
+			Fault: func(fault recording.Fault) { t.Error(fault) },
 		}
+		require.NoError(t, reader.Read(t.Context(), name, bytes.NewReader(data)))
 		want := requestsIn(t, asLines(t, whole))
 		for backend, write := range map[string]func(*testing.T, ptrace.Traces) string{
 			"Jaeger": asJaeger, "Zipkin": asZipkin, "Tempo v1": asTempoV1, "Tempo v2": asTempoV2, "Grafana": asGrafana,

@@ -154,7 +154,7 @@ func (*rejecting) Export(ctx context.Context, request ptraceotlp.ExportRequest) 
 }
 
 func TestReplayReportsAPartialSuccessOverGRPC(t *testing.T) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	server := grpc.NewServer()
 	ptraceotlp.RegisterGRPCServer(server, new(rejecting))

@@ -226,7 +226,7 @@ func TestOtherFormatsAreNamedBesideThoseThatAreRead(t *testing.T) {
 	} {
 		_, faults := read(t, text)
 		require.Len(t, faults, 1, want)
-		assert.ErrorContains(t, faults[0], want)
+		require.ErrorContains(t, faults[0], want)
 		assert.ErrorContains(t, faults[0], formats)
 	}
 }

@@ -52,7 +52,8 @@ func classify(_ string, span ptrace.Span) engine.Class {
 // of a cancelled request whose handler has its events.
 func tellsRequest(root ptrace.Span) bool {
 	attrs := root.Attributes()
-	if spanio.TextOf(attrs, "model") != "" || spanio.TextOf(attrs, "output_tokens") != "" {
+	// Its counts are text, but numbers once they have been through Zipkin.
+	if tokens, counted := attrs.Get("output_tokens"); spanio.TextOf(attrs, "model") != "" || counted && tokens.AsString() != "" {
 		return true
 	}
 	uri, _, _ := strings.Cut(spanio.TextOf(attrs, "uri"), "?")
