@@ -30,12 +30,6 @@ func Lines(tb testing.TB, name string) [][]byte {
 	return readLines(tb, Capture(tb, name))
 }
 
-// LinesAt returns the lines of a file, named from the project's root.
-func LinesAt(tb testing.TB, path string) [][]byte {
-	tb.Helper()
-	return readLines(tb, Path(tb, path))
-}
-
 func readLines(tb testing.TB, path string) [][]byte {
 	tb.Helper()
 	data, err := os.ReadFile(path)
