@@ -5,6 +5,6 @@ import "github.com/phasetree/phasetree/internal/engine/dynamo"
 // Config is the connector's configuration.
 type Config struct {
 	// Backend is the workers' engine: vllm, sglang or tensorrt_llm. It decides
-	// what a record's transfer time means; unset, no transfer is claimed.
+	// where the decode worker's wait lies in a request that has a record and no span.
 	Backend dynamo.Backend `mapstructure:"backend"`
 }

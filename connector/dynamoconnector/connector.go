@@ -3,6 +3,8 @@ package dynamoconnector
 import (
 	"context"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/consumer"
@@ -13,8 +15,10 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/phasetree/phasetree/connector/dynamoconnector/internal/metadata"
+	"github.com/phasetree/phasetree/internal/engine"
 	"github.com/phasetree/phasetree/internal/engine/dynamo"
 	"github.com/phasetree/phasetree/internal/model/phase"
+	"github.com/phasetree/phasetree/internal/server/directory"
 )
 
 type recordConnector struct {
@@ -24,6 +28,8 @@ type recordConnector struct {
 	logger    *zap.Logger
 	telemetry *metadata.TelemetryBuilder
 	warn      sync.Once
+	// exported is when Dynamo last showed that it exports spans, in Unix nanoseconds.
+	exported atomic.Int64
 }
 
 func (*recordConnector) Capabilities() consumer.Capabilities { return consumer.Capabilities{} }
@@ -34,7 +40,17 @@ func (c *recordConnector) Shutdown(context.Context) error {
 }
 
 func (c *recordConnector) ConsumeLogs(ctx context.Context, logs plog.Logs) error {
-	tally, err := dynamo.FromLogs(logs, c.backend, func(td ptrace.Traces) error { return c.next.ConsumeTraces(ctx, td) })
+	if dynamo.ExportsSpans(logs) {
+		c.exported.Store(time.Now().UnixNano())
+	}
+	converter := dynamo.Converter{
+		Backend:       c.backend,
+		SpansExpected: time.Since(time.Unix(0, c.exported.Load())) < engine.SpansLinger,
+		Stamp: func(resource ptrace.ResourceSpans) {
+			directory.StampRecords(resource, directory.Sender(ctx), &dynamo.Engine)
+		},
+	}
+	tally, err := converter.Convert(logs, func(td ptrace.Traces) error { return c.next.ConsumeTraces(ctx, td) })
 	if err != nil {
 		return err
 	}

@@ -4,12 +4,16 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"net"
+	"net/netip"
 	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/collector/client"
 	"go.opentelemetry.io/collector/component/componenttest"
+	"go.opentelemetry.io/collector/connector/connectortest"
 	"go.opentelemetry.io/collector/consumer"
 	"go.opentelemetry.io/collector/consumer/consumertest"
 	"go.opentelemetry.io/collector/pdata/plog"
@@ -19,6 +23,11 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric/metricdata/metricdatatest"
 
 	"github.com/phasetree/phasetree/connector/dynamoconnector/internal/metadatatest"
+	"github.com/phasetree/phasetree/internal/engine/dynamo"
+	"github.com/phasetree/phasetree/internal/model/attr"
+	"github.com/phasetree/phasetree/internal/model/spanio"
+	"github.com/phasetree/phasetree/internal/server/directory"
+	"github.com/phasetree/phasetree/internal/server/target"
 	"github.com/phasetree/phasetree/internal/testing/testbed"
 )
 
@@ -108,4 +117,54 @@ func TestRefusalReachesTheSender(t *testing.T) {
 	refusal := errors.New("busy")
 	_, err := consume(t, consumertest.NewErr(refusal), asLogs(testbed.Lines(t, "dynamo/request-trace.jsonl")...))
 	assert.ErrorIs(t, err, refusal)
+}
+
+func TestRecordsAreJoinedToTheirTarget(t *testing.T) {
+	server := func(name, ip string, worker bool) *directory.Server {
+		return &directory.Server{
+			Target: target.Target{Name: name}, Addresses: []netip.Addr{netip.MustParseAddr(ip)},
+			Engine: &dynamo.Engine, Hosts: worker, Model: name + "'s",
+		}
+	}
+	index := directory.NewIndex()
+	defer index.Share()()
+	joined := func(sender, claimed string) string {
+		ctx, sink := t.Context(), new(consumertest.TracesSink)
+		if sender != "" {
+			ctx = client.NewContext(ctx, client.Info{Addr: &net.TCPAddr{IP: net.ParseIP(sender)}})
+		}
+		logs := asLogs(testbed.Lines(t, "dynamo/real/agg.request-trace.jsonl")[0])
+		if claimed != "" {
+			logs.ResourceLogs().At(0).Resource().Attributes().PutStr(attr.Instance, claimed)
+		}
+		c, err := NewFactory().CreateLogsToTraces(ctx, connectortest.NewNopSettings(NewFactory().Type()), &Config{}, sink)
+		require.NoError(t, err)
+		require.NoError(t, c.ConsumeLogs(ctx, logs))
+		s := testbed.Spans(sink.AllTraces()...)[0]
+		return spanio.TextOf(s.Resource.Resource().Attributes(), attr.Instance) + " " + s.Attr(attr.Model)
+	}
+
+	index.Put(server("a", "10.0.0.1", false))
+	index.Put(server("worker", "10.0.0.1", true))
+	assert.Equal(t, "a a's", joined("10.0.0.1", ""))
+	assert.Equal(t, "a a's", joined("", ""), "from a file")
+	assert.Equal(t, " ", joined("10.0.0.2", ""))
+	assert.Equal(t, "other ", joined("", "other"))
+
+	index.Put(server("b", "10.0.0.2", false))
+	assert.Equal(t, "b b's", joined("10.0.0.2", ""))
+	assert.Equal(t, " ", joined("", ""))
+	assert.Equal(t, "b b's", joined("", "b"))
+}
+
+func TestFrontendsLogLinesAnnounceItsSpans(t *testing.T) {
+	record, line := asLogs(testbed.Lines(t, "dynamo/request-trace.jsonl")[0]), asLogs([]byte("request received"))
+	line.ResourceLogs().At(0).ScopeLogs().At(0).Scope().SetName("dynamo_llm::http::service::metrics")
+	sink := new(consumertest.TracesSink)
+	_, err := consume(t, sink, record, line, record)
+	require.NoError(t, err)
+	require.Len(t, sink.AllTraces(), 2)
+	for i, td := range sink.AllTraces() {
+		assert.Equal(t, spanio.StandIns{Engine: "dynamo", SpansExpected: i == 1}, spanio.StandInsOf(testbed.Spans(td)[0].Scope))
+	}
 }

@@ -63,6 +63,8 @@ type Pending interface {
 type Options struct {
 	// DropDetail says that Detail spans are being dropped.
 	DropDetail bool
+	// Recorded says that the spans come from files, so that any may be far from those that it needs.
+	Recorded bool
 }
 
 // KeepIfFailed is Note's answer for a Detail span whose parent is being

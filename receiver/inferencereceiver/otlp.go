@@ -2,11 +2,8 @@ package inferencereceiver
 
 import (
 	"context"
-	"net"
-	"net/netip"
 	"sync"
 
-	"go.opentelemetry.io/collector/client"
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/consumer"
 	"go.opentelemetry.io/collector/pdata/ptrace"
@@ -87,7 +84,7 @@ func (r *inferenceReceiver) joining() consumer.Traces {
 }
 
 func (j *joiner) ConsumeTraces(ctx context.Context, batch ptrace.Traces) error {
-	pages := j.servers.Stamp(batch, sender(ctx), func(e *engine.Engine, result directory.Result) {
+	pages := j.servers.Stamp(batch, directory.Sender(ctx), func(e *engine.Engine, result directory.Result) {
 		j.joins.Add(ctx, 1, j.counted[joinKey{e, result}])
 		if result == directory.Ambiguous {
 			j.warned.Do(func() {
@@ -97,17 +94,4 @@ func (j *joiner) ConsumeTraces(ctx context.Context, batch ptrace.Traces) error {
 		}
 	})
 	return j.Traces.ConsumeTraces(history.WithPages(ctx, pages), batch)
-}
-
-// sender is invalid for a Unix socket.
-func sender(ctx context.Context) netip.Addr {
-	var ip net.IP
-	switch address := client.FromContext(ctx).Addr.(type) {
-	case *net.IPAddr: // HTTP
-		ip = address.IP
-	case *net.TCPAddr: // gRPC
-		ip = address.IP
-	}
-	address, _ := netip.AddrFromSlice(ip)
-	return address
 }

@@ -40,6 +40,7 @@ type inferenceReceiver struct {
 	servers          *directory.Index
 	pool             *scrape.Pool
 	stopWatching     func()
+	stopSharing      func()
 	otlp             *intake.Server
 }
 
@@ -56,10 +57,11 @@ func (r *inferenceReceiver) start(ctx context.Context, host component.Host) (err
 	if r.telemetry, err = metadata.NewTelemetryBuilder(r.settings.TelemetrySettings); err != nil {
 		return err
 	}
-	if r.traces != nil {
+	if r.traces != nil || r.logs != nil {
 		r.servers = directory.NewIndex()
+		r.stopSharing = r.servers.Share()
 	}
-	if r.traces != nil || r.metrics != nil {
+	if r.servers != nil || r.metrics != nil {
 		if err := r.startScraping(ctx, host); err != nil {
 			return err
 		}
@@ -144,6 +146,9 @@ func (r *inferenceReceiver) Shutdown(ctx context.Context) (err error) {
 		r.release()
 		if r.otlp != nil {
 			r.otlp.Shutdown(ctx)
+		}
+		if r.stopSharing != nil {
+			r.stopSharing()
 		}
 		if r.stopWatching != nil {
 			r.stopWatching()

@@ -152,12 +152,13 @@ service:
   pipelines:
     {{- if $v.kafka.brokers }}
     traces/kafka:
-      receivers: [inference]
+      # A Dynamo record meets its span here, since the two have different trace ids.
+      receivers: [inference{{ if $v.dynamo.enabled }}, dynamo{{ end }}]
       processors: [memory_limiter, phasetree/kafka]
       exporters: [kafka]
     {{- end }}
     traces:
-      receivers: [{{ if $v.kafka.brokers }}kafka{{ else }}inference{{ end }}{{ if $v.dynamo.enabled }}, dynamo{{ end }}]
+      receivers: [{{ if $v.kafka.brokers }}kafka{{ else }}inference{{ if $v.dynamo.enabled }}, dynamo{{ end }}{{ end }}]
       processors: [memory_limiter, phasetree]
       exporters: [otlp_{{ $v.traces.protocol }}/traces, phase_metrics]
     metrics:

@@ -6,6 +6,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
 	"github.com/phasetree/phasetree/internal/engine"
+	"github.com/phasetree/phasetree/internal/model/spanio"
 )
 
 // Traced lists the engines whose own spans give phases.
@@ -42,9 +43,12 @@ func (c *Classifier) Classify(span ptrace.Span) (int, engine.Class) {
 	return 0, engine.Foreign
 }
 
-// Of is the engine that made the spans of a resource; nil if none did.
+// Of is the engine that made the spans of a resource, or their records; nil if none did.
 func Of(resource ptrace.ResourceSpans) *engine.Engine {
 	for _, scope := range resource.ScopeSpans().All() {
+		if e := ByName(spanio.StandInsOf(scope).Engine); e != nil {
+			return e
+		}
 		classifier := NewClassifier(scope.Scope().Name())
 		for _, span := range scope.Spans().All() {
 			if i, class := classifier.Classify(span); class != engine.Foreign {

@@ -35,13 +35,13 @@ var records = engine.Records{
 		td := ptrace.NewTraces()
 		record, err := Parse(text)
 		if err == nil {
-			record.Write(newScope(td.ResourceSpans().AppendEmpty()), Backend(backend))
+			record.Write(newScope(td.ResourceSpans().AppendEmpty(), false), Backend(backend))
 		}
 		return td, err
 	},
 	FromLogs: func(logs plog.Logs, backend string) (ptrace.Traces, error) {
 		all := ptrace.NewTraces()
-		tally, _ := FromLogs(logs, Backend(backend), func(td ptrace.Traces) error { // The only errors are this function's.
+		tally, _ := Converter{Backend: Backend(backend)}.Convert(logs, func(td ptrace.Traces) error { // The only errors are this function's.
 			td.ResourceSpans().MoveAndAppendTo(all.ResourceSpans())
 			return nil
 		})
@@ -57,15 +57,24 @@ type Tally struct {
 	Skips [phase.NumReasons]int
 }
 
-// FromLogs makes a request of each request_end record among some logs, and
-// passes them to send. It stops at send's first error.
-func FromLogs(logs plog.Logs, backend Backend, send func(ptrace.Traces) error) (Tally, error) {
+// Converter makes requests of the records among logs.
+type Converter struct {
+	Backend Backend
+	// SpansExpected says that Dynamo has been seen to export spans too.
+	SpansExpected bool
+	// Stamp adds what is known of the server to a resource; it may be nil.
+	Stamp func(ptrace.ResourceSpans)
+}
+
+// Convert makes a request of each request_end record, and passes them to send.
+// It stops at send's first error.
+func (c Converter) Convert(logs plog.Logs, send func(ptrace.Traces) error) (Tally, error) {
 	var tally Tally
 	td := ptrace.NewTraces()
 	for _, source := range logs.ResourceLogs().All() {
 		var spans ptrace.SpanSlice
+		var model string
 		opened := false
-		model := spanio.TextOf(source.Resource().Attributes(), attr.Model)
 		for record, err := range recordsIn(source) {
 			if !tally.count(err) {
 				continue
@@ -73,12 +82,16 @@ func FromLogs(logs plog.Logs, backend Backend, send func(ptrace.Traces) error) (
 			if !opened {
 				resource := td.ResourceSpans().AppendEmpty()
 				source.Resource().CopyTo(resource.Resource())
-				spans, opened = newScope(resource), true
+				spans, opened = newScope(resource, c.SpansExpected), true
+				if c.Stamp != nil {
+					c.Stamp(resource)
+				}
+				model = spanio.TextOf(resource.Resource().Attributes(), attr.Model)
 			}
 			if record.model == "" {
 				record.model = model
 			}
-			for reason, n := range record.Write(spans, backend).Skips {
+			for reason, n := range record.Write(spans, c.Backend).Skips {
 				tally.Skips[reason] += int(n)
 			}
 			if tally.Requests%exportSize == 0 {
@@ -93,6 +106,19 @@ func FromLogs(logs plog.Logs, backend Backend, send func(ptrace.Traces) error) (
 		return tally, nil
 	}
 	return tally, send(td)
+}
+
+// ExportsSpans reports whether some logs hold lines of a frontend's own log. It
+// sends those exactly when it sends spans, and seconds ahead of them.
+func ExportsSpans(logs plog.Logs) bool {
+	for _, source := range logs.ResourceLogs().All() {
+		for _, scope := range source.ScopeLogs().All() {
+			if strings.HasPrefix(scope.Scope().Name(), httpService) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func recordsIn(source plog.ResourceLogs) iter.Seq2[Record, error] {
@@ -142,12 +168,14 @@ func inflate(member string, yield func(Record, error) bool) bool {
 	return lines.Err() == nil && limited.N > 0 || yield(Record{}, errBadMember)
 }
 
-// newScope adds a scope for records' spans to a resource, and names its service if nothing has.
-func newScope(resource ptrace.ResourceSpans) ptrace.SpanSlice {
+// newScope adds a scope for records' spans to a new resource, and names its service if nothing has.
+func newScope(resource ptrace.ResourceSpans, spansExpected bool) ptrace.SpanSlice {
 	if name, had := resource.Resource().Attributes().GetOrPutEmpty(attr.ServiceName); !had {
 		name.SetStr(Name)
 	}
-	return spanio.NewScope(resource)
+	spans := spanio.NewScope(resource)
+	spanio.StandIns{Engine: Name, SpansExpected: spansExpected}.Mark(resource.ScopeSpans().At(0))
+	return spans
 }
 
 func (t *Tally) count(err error) (isRequest bool) {

@@ -96,8 +96,8 @@ func read(event *fastjson.Value) (Record, error) {
 		}
 	}
 	if !r.input.Known {
-		// A router that counts no input reports no output either, as zero.
-		r.output.Known = r.output.Value > 0
+		// A router that neither times nor counts reports the output as zero.
+		r.output.Known = r.output.Known && (r.output.Value > 0 || r.dispatched.OK)
 		r.input = count(request.Get("replay", "input_length"))
 	}
 

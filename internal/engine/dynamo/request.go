@@ -25,6 +25,7 @@ const (
 type request struct {
 	reader  *reader
 	key     spanio.Key
+	join    *join
 	summary summary
 	ttft    engine.Stated // as the client saw it
 	// counted says that the span has the token counts. A cancelled one mostly has not, nor its ttft.
@@ -66,7 +67,8 @@ func (rd *reader) Read(span ptrace.Span, r *phase.Request) engine.Pending {
 	if prefillWorker != "" && prefillWorker == r.Worker {
 		r.Role = phase.RoleUnified
 	}
-	if record := rd.joins.addSpan(r); record != nil {
+	p.join = rd.joins.addSpan(p.key, r)
+	if record := p.join.recorded(); record != nil {
 		record.describe(span.Attributes())
 	}
 	return p
@@ -90,7 +92,7 @@ func (p *request) Resolve(r *phase.Request, last bool) bool {
 	if refused {
 		r.Model, r.Note = "", "the frontend serves no such model"
 	}
-	record := p.reader.joins.recordOf(r)
+	record := p.join.recorded()
 	if record != nil {
 		record.addCounts(r)
 	}
@@ -114,6 +116,7 @@ func (p *request) Resolve(r *phase.Request, last bool) bool {
 	case r.Ending == phase.Completed:
 		r.Skip(phase.SpansMissing)
 	}
+	p.join.settle()
 	for _, key := range keys {
 		p.reader.children.Delete(key)
 	}

@@ -102,8 +102,8 @@ type reader struct {
 	joins    *joins
 }
 
-func newReader(memory *engine.Memory, _ engine.Options) engine.SpanReader {
-	return &reader{memory: memory, children: engine.NewNotes[children](memory, Name), joins: newJoins()}
+func newReader(memory *engine.Memory, options engine.Options) engine.SpanReader {
+	return &reader{memory: memory, children: engine.NewNotes[children](memory, Name), joins: newJoins(options)}
 }
 
 func (rd *reader) Note(span ptrace.Span, _ engine.Class) bool {

@@ -16,6 +16,12 @@ const (
 	Timing    = "phasetree.timing"
 )
 
+// Keys of a scope whose requests were made from records. The processor removes them.
+const (
+	StandsInFor   = "phasetree.stands_in_for"
+	SpansExpected = "phasetree.spans_expected"
+)
+
 // Keys of the GenAI conventions. They are spelled out because the Go semconv
 // packages stopped carrying them.
 const (

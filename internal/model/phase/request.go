@@ -64,6 +64,8 @@ type Request struct {
 	OneToken bool
 	// Probe is set for a request that the engine made for itself, such as a health check.
 	Probe bool
+	// Duplicate is set if another span has been given as this request. This one is left as it is.
+	Duplicate bool
 
 	InputTokens, OutputTokens, CachedTokens Count
 	// ReplyID is the id in the reply, where it can be told from ID.

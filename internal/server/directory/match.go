@@ -94,8 +94,11 @@ func (s *Server) statesRole() bool {
 
 // sends reports whether spans of an engine can be the server's.
 func (s *Server) sends(e *engine.Engine, by clue) bool {
+	if s.Hosts {
+		return !e.Metrics.Hosts() // The outer engine's requests are traced by its frontend.
+	}
 	if s.Engine != nil {
-		return e == s.Engine || e == s.Recognized || s.Hosts
+		return e == s.Engine || e == s.Recognized
 	}
 	// With no page to go by, an address will do only if no neighbour shares it.
 	return !by.address.IsValid() || s.Target.Pod.Name != "" && !s.Target.Pod.HostNetwork

@@ -80,6 +80,9 @@ type reader struct {
 	engine.SpanReader
 	engine  *engine.Engine
 	parts   engine.PartReader
+	records engine.RecordReader
+	// sawSpan is when a request span last came, in Unix nanoseconds. It is set only with records.
+	sawSpan *atomic.Int64
 	redact  func(ptrace.Span)
 	skipped bool
 	stats   *Stats
@@ -98,8 +101,11 @@ func New(settings Settings, limits Limits, now time.Time) *Assembler {
 	}
 	for _, e := range all.Traced {
 		rd := reader{engine: e, skipped: slices.Contains(settings.SkipEngines, e.Name), stats: &Stats{Engine: e.Name}}
-		rd.SpanReader = settings.Engines.NewReader(e, a.memory, engine.Options{DropDetail: settings.DropDetail})
+		rd.SpanReader = settings.Engines.NewReader(e, a.memory, engine.Options{DropDetail: settings.DropDetail, Recorded: settings.Recorded})
 		rd.parts, _ = rd.SpanReader.(engine.PartReader)
+		if records, ok := rd.SpanReader.(engine.RecordReader); ok {
+			rd.records, rd.sawSpan = records, new(atomic.Int64)
+		}
 		if !settings.KeepContent {
 			rd.redact = e.Spans.Redact
 		}
@@ -131,7 +137,7 @@ func (a *Assembler) Advance(now time.Time) {
 func (a *Assembler) Flush() {
 	// First for all of them, so that each is in its server's history before any is judged by that.
 	a.eachShard(func(_ int, s *shard) {
-		for _, r := range s.waiting {
+		for _, r := range slices.Concat(s.waiting, s.deferred) {
 			a.read(r, true)
 		}
 	})

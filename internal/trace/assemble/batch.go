@@ -25,6 +25,8 @@ type Batch struct {
 	dependent []dependent
 	// sent are those of them whose phases will leave later.
 	sent []*request
+	// standIns are the scopes that held requests made from records.
+	standIns []markedScope
 }
 
 // resource is what the spans of one resource share.
@@ -45,7 +47,7 @@ type resource struct {
 func (a *Assembler) NewBatch() *Batch { return a.batches.Get().(*Batch) }
 
 // Add marks the request spans of an export and adds the phases that are ready.
-// It reports whether all that the export held was dropped as detail.
+// It reports whether all that the export held was dropped as detail, or held back.
 func (b *Batch) Add(td ptrace.Traces) (nothingLeft bool) {
 	dropped := false
 	for _, spans := range td.ResourceSpans().All() {
@@ -80,8 +82,13 @@ func (b *Batch) Done(accepted bool) {
 		for i := range b.counts {
 			b.counts[i].addTo(a.readers[i].stats)
 		}
+	} else {
+		for _, s := range b.standIns {
+			s.mark.Mark(s.scope)
+		}
 	}
 	clear(b.counts)
+	b.standIns = emptied(b.standIns)
 	b.resources, b.dependent, b.sent = emptied(b.resources), emptied(b.dependent), emptied(b.sent)
 	a.batches.Put(b)
 }
@@ -94,7 +101,7 @@ func emptied[T any](s []T) []T {
 func (b *Batch) addScope(scope ptrace.ScopeSpans) (dropped bool) {
 	name, spans := scope.Scope().Name(), scope.Spans()
 	if name == attr.Scope {
-		return false
+		return b.addStandIns(scope)
 	}
 	before, classifier := spans.Len(), all.NewClassifier(name)
 	spans.RemoveIf(func(span ptrace.Span) bool { return b.addSpan(&classifier, span, before) })
@@ -133,18 +140,14 @@ func (b *Batch) addSpan(classifier *all.Classifier, span ptrace.Span, inScope in
 
 func (b *Batch) addRequest(reader int, span ptrace.Span, inScope int) {
 	a, res := b.assembler, &b.resources[len(b.resources)-1]
-	res.describe()
 	r, key := &b.scratch, spanio.KeyOf(span)
-	*r = phase.Request{
-		Interval: spanio.IntervalOf(span),
-		Engine:   a.readers[reader].engine.Name,
-		Server:   res.id,
-		Model:    res.model,
-		Role:     res.role,
-		Phases:   r.Phases[:0],
+	res.begin(r, span, a.readers[reader].engine)
+	if saw := a.readers[reader].sawSpan; saw != nil {
+		saw.Store(a.now.Load())
 	}
 	pending := a.readers[reader].Read(span, r)
 	_, marked := span.Attributes().Get(attr.Engine)
+	marked = marked || r.Duplicate
 	var leg *legs.Leg
 	if pending == nil && !marked {
 		if res.server == nil || res.worker != r.Worker {
@@ -160,6 +163,19 @@ func (b *Batch) addRequest(reader int, span ptrace.Span, inScope int) {
 	d.request = request{Request: *r, key: key, reader: reader, pending: pending, leg: leg}
 	d.Phases = slices.Clone(r.Phases)
 	b.dependent = append(b.dependent, d)
+}
+
+// begin fills in what is known of a request before its engine reads it.
+func (r *resource) begin(request *phase.Request, span ptrace.Span, e *engine.Engine) {
+	r.describe()
+	*request = phase.Request{
+		Interval: spanio.IntervalOf(span),
+		Engine:   e.Name,
+		Server:   r.id,
+		Model:    r.model,
+		Role:     r.role,
+		Phases:   request.Phases[:0],
+	}
 }
 
 func (r *resource) describe() {

@@ -11,7 +11,7 @@ type dependent struct {
 	request
 	span     ptrace.Span
 	resource int
-	// marked says that the span has passed an assembler before.
+	// marked says that the span has passed an assembler before, or that its request has in another span.
 	marked bool
 }
 

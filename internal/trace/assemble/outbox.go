@@ -100,6 +100,10 @@ func export(requests []*request) (td ptrace.Traces, n int) {
 			spans = spanio.NewScope(appendOrigin(td, r.origin))
 		}
 		inherited += len(r.Phases) * (len(r.parent.TraceState) + sizeOf(r.parent.Copied))
+		if r.holdsSpan() {
+			inherited += sizeOf(new(r.standIn.span.Attributes()))
+			r.standIn.span.CopyTo(spans.AppendEmpty())
+		}
 		spanio.Phases(spans, r.parent, &r.Request)
 	}
 	return td, n
@@ -114,6 +118,9 @@ func (a *Assembler) forget(requests []*request, delivered bool) {
 			continue
 		}
 		var c counts
+		if r.holdsSpan() {
+			c.requests++
+		}
 		c.addOutcome(&r.Request)
 		c.addTo(a.readers[r.reader].stats)
 	}

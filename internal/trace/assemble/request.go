@@ -34,6 +34,8 @@ type request struct {
 	pending engine.Pending
 	// leg is what it needs of its server and partner; nil if that is nothing.
 	leg *legs.Leg
+	// standIn is set if its span was made from a record, and is held back too.
+	standIn *standIn
 
 	// The rest is set only if its span leaves first.
 	state    state
@@ -84,5 +86,12 @@ func (a *Assembler) resolve(r *request, last bool) bool {
 
 // isDeferred reports whether a recorded request must wait for the end of the input.
 func (a *Assembler) isDeferred(r *request, last bool) bool {
-	return a.settings.Recorded && a.read(r, last) && r.leg != nil
+	switch {
+	case !a.settings.Recorded:
+		return false
+	case a.readers[r.reader].records != nil && !a.read(r, false):
+		return last // Its record may be in another file.
+	default:
+		return a.read(r, last) && r.leg != nil
+	}
 }

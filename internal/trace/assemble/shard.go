@@ -80,7 +80,7 @@ func (a *Assembler) sweep(s *shard, overdue func(*request) bool) {
 func (a *Assembler) release(s *shard, r *request) {
 	r.state = ready
 	delete(s.requests, r.key)
-	if len(r.Phases) == 0 {
+	if len(r.Phases) == 0 && !r.holdsSpan() {
 		a.forget([]*request{r}, true)
 		return
 	}
