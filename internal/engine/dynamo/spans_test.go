@@ -152,6 +152,11 @@ func TestSpansAgainstTruth(t *testing.T) {
 	}
 }
 
+func TestWaitThatWasCutShortIsNoTransfer(t *testing.T) {
+	requests := requestsOf(t, spantest.New(t, assemble.Settings{}).Send(spansOf(t, "pd")...).Finish())
+	assert.Equal(t, "queue 3ms, prefill ~644ms, queue_or_transfer ~1ms !aborted", spantest.Outline(requests["54397893-e5b0-4e1b-9256-e0754546852d"].phases))
+}
+
 func TestPromises(t *testing.T) {
 	spantest.Promises(t, "dynamo/real/agg.otlp.jsonl.gz", "dynamo/real/pd-bootstrap.otlp.jsonl.gz", "dynamo/real/edges.otlp.jsonl.gz", "dynamo/real/edges-lifecycle.otlp.jsonl.gz")
 }

@@ -51,6 +51,9 @@ func RunOf(key spanio.Key, r *phase.Request) (Run, bool) {
 		case phase.Decode:
 			run.Scheduled, run.FirstToken, run.Finished = cmp.Or(run.Scheduled, p.Start), p.Start, p.End
 		case phase.QueueOrTransfer:
+			if p.Ending != phase.Completed {
+				return run, false // It was never scheduled, and its wait is no transfer's length.
+			}
 			// What came before was on another server.
 			run.Queued, run.Scheduled, run.FirstToken, run.Finished, run.Cache = p.Start, p.End, p.End, p.End, Fetched
 		case phase.DecodeQueue, phase.KVWait, phase.KVTransfer:
