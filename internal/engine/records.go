@@ -43,6 +43,7 @@ type RecordReader interface {
 // StandIn is a request made from a record. It is sent unless the engine's own span comes.
 type StandIn interface {
 	// Superseded reports whether that span has come. If it has not and last is
-	// set, the stand-in is sent, and the span will be a phase.Request.Duplicate.
-	Superseded(last bool) bool
+	// set, it adds to r what has been learned since; the stand-in is then sent,
+	// and the span will be a phase.Request.Duplicate.
+	Superseded(r *phase.Request, last bool) bool
 }

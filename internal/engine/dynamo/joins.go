@@ -1,6 +1,7 @@
 package dynamo
 
 import (
+	"cmp"
 	"math"
 	"strconv"
 	"sync"
@@ -79,6 +80,7 @@ func (js *joins) addSpan(key spanio.Key, r *phase.Request) *join {
 func (rd *reader) ReadRecord(span ptrace.Span, r *phase.Request) engine.StandIn {
 	record := standInRecord(span)
 	record.fill(r)
+	rd.models.add(r.Worker, record.model)
 	id, ofBatch := cutPromptNumber(record.id)
 
 	rd.joins.mu.Lock()
@@ -87,7 +89,7 @@ func (rd *reader) ReadRecord(span ptrace.Span, r *phase.Request) engine.StandIn 
 	if !ofBatch && !j.settled {
 		j.record = record
 	}
-	return j
+	return standIn{j, rd.models}
 }
 
 // cutPromptNumber knows that each prompt of a batch has a record, whose id is the request's and a number.
@@ -102,7 +104,20 @@ func cutPromptNumber(id string) (string, bool) {
 	return id[:length], true
 }
 
-func (j *join) Superseded(last bool) bool {
+type standIn struct {
+	join   *join
+	models *models
+}
+
+func (s standIn) Superseded(r *phase.Request, last bool) bool {
+	if last {
+		r.Model = cmp.Or(r.Model, s.models.of(r.Worker))
+	}
+	return s.join.hasSpan(last)
+}
+
+// hasSpan with last set makes the record the request, if there is no span.
+func (j *join) hasSpan(last bool) bool {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	hasSpan := j.span != spanio.Key{}

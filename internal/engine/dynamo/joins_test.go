@@ -73,9 +73,10 @@ func TestRecordAndSpanAreOneRequest(t *testing.T) {
 					assert.Zero(t, r.StateSize())
 					for _, row := range rows {
 						checkBounds(t, row, requests[row.RequestID])
-						if row.Case != "unsampled" {
-							checkOutcome(t, row, requests[row.RequestID])
+						if row.Case == "unsampled" {
+							row.TraceID = strings.ReplaceAll(row.RequestID, "-", "")
 						}
+						checkOutcome(t, row, requests[row.RequestID])
 					}
 					phases = append(phases, spantest.AllPhases(out))
 					assert.Equal(t, phases[0], phases[len(phases)-1])
@@ -97,6 +98,15 @@ func TestRecordAddsToTheSpan(t *testing.T) {
 		assert.Equal(t, want, outlines(t, out)["left_in_prefill"])
 		assert.False(t, slices.ContainsFunc(out, func(s testbed.Span) bool { return s.Name() == "llm_request" }), "not even of a batch's prompts")
 	}
+}
+
+func TestWorkerOfSeveralModelsGivesARecordNone(t *testing.T) {
+	spans := testbed.Spans(spansOf(t, "agg")...)
+	spantest.Named(spans, "http-request").Attributes().PutStr("model", "tuned")
+	requests := requestsOf(t, spantest.New(t, assemble.Settings{}).Send(spantest.BatchOf(spans...)).Send(recordsOf(t, "agg", "", false)...).Finish())
+	unsampled := requests[truths(t, "agg")[8].RequestID]
+	assert.Equal(t, "llm_request", unsampled.Name())
+	assert.Empty(t, unsampled.Attr(attr.Model))
 }
 
 func TestSpanAfterItsRecordHasLeftIsNoSecondRequest(t *testing.T) {

@@ -92,6 +92,9 @@ func (p *request) Resolve(r *phase.Request, last bool) bool {
 	if refused {
 		r.Model, r.Note = "", "the frontend serves no such model"
 	}
+	if !refused {
+		p.reader.models.add(r.Worker, below.Summary.Model)
+	}
 	record := p.join.recorded()
 	if record != nil {
 		record.addCounts(r)

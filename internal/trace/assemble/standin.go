@@ -22,9 +22,11 @@ type standIn struct {
 
 // Resolve makes the wait for the engine's span like any other.
 func (s *standIn) Resolve(r *phase.Request, last bool) bool {
-	s.superseded = s.Superseded(last)
+	s.superseded = s.Superseded(r, last)
 	if s.superseded {
 		*r = phase.Request{Interval: r.Interval, Engine: r.Engine}
+	} else if last {
+		spanio.Mark(s.span, r)
 	}
 	return s.superseded || last
 }
@@ -73,7 +75,7 @@ func (b *Batch) addStandIn(reader int, span ptrace.Span, wait bool) (taken bool)
 		wait = false
 	}
 	switch {
-	case record.Superseded(!wait):
+	case record.Superseded(&d.Request, !wait):
 		return true
 	case !wait:
 		d.leg = a.observe(a.serverOf(&d.Request, reader), d.key, &d.Request)
@@ -84,7 +86,6 @@ func (b *Batch) addStandIn(reader int, span ptrace.Span, wait bool) (taken bool)
 	r := b.hold(&d)
 	r.standIn = &standIn{StandIn: record, span: ptrace.NewSpan()}
 	span.CopyTo(r.standIn.span)
-	spanio.Mark(r.standIn.span, &r.Request)
 	r.pending, r.weight = r.standIn, r.weight+weightOf(sizeOf(new(span.Attributes())))
 	// It waits whatever the answer to this batch, since the batch no longer has it.
 	s := a.shardOf(r.key.Trace)
