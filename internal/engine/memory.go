@@ -2,6 +2,7 @@ package engine
 
 import (
 	"encoding/binary"
+	"reflect"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
 
@@ -29,11 +30,14 @@ type Memory struct {
 	Recent []*lru.Budget
 	// Settled holds the outcome of each request that was pending.
 	Settled *Notes[phase.Request]
+
+	// saved are the tables in Working, by a name that outlasts the process.
+	saved map[string]savedNotes
 }
 
 // NewMemory makes a memory from its two budgets, each in Shards parts.
 func NewMemory(working, recent []*lru.Budget) *Memory {
-	return &Memory{Working: working, Recent: recent, Settled: newNotes[phase.Request](recent, "")}
+	return &Memory{Working: working, Recent: recent, Settled: newNotes[phase.Request](recent, ""), saved: map[string]savedNotes{}}
 }
 
 // IsSettled reports whether a request, during which something happened at the
@@ -50,8 +54,13 @@ type Notes[V any] struct {
 	shards [Shards]*lru.Table[spanio.Key, V]
 }
 
-// NewNotes makes a table for what running requests need.
-func NewNotes[V any](m *Memory, engine string) *Notes[V] { return newNotes[V](m.Working, engine) }
+// NewNotes makes a table for what running requests need. It is saved across
+// a restart, under the names of the engine and of V, which gob must be able to encode.
+func NewNotes[V any](m *Memory, engine string) *Notes[V] {
+	n := newNotes[V](m.Working, engine)
+	m.saved[engine+" "+reflect.TypeFor[V]().String()] = n
+	return n
+}
 
 // NewRecentNotes makes a table for what only a retry or a straggler would ask for.
 func NewRecentNotes[V any](m *Memory, engine string) *Notes[V] { return newNotes[V](m.Recent, engine) }

@@ -22,9 +22,11 @@ import (
 	"github.com/phasetree/phasetree/internal/engine"
 	"github.com/phasetree/phasetree/internal/engine/all"
 	"github.com/phasetree/phasetree/internal/model/attr"
+	"github.com/phasetree/phasetree/internal/model/instance"
 	"github.com/phasetree/phasetree/internal/model/metric"
 	"github.com/phasetree/phasetree/internal/model/phase"
 	"github.com/phasetree/phasetree/internal/server/directory"
+	"github.com/phasetree/phasetree/internal/server/history"
 	"github.com/phasetree/phasetree/internal/server/target"
 	"github.com/phasetree/phasetree/internal/testing/testbed"
 )
@@ -298,5 +300,29 @@ func TestNoKeyInAnAddressIsLogged(t *testing.T) {
 		for _, entry := range f.logs.All() {
 			assert.NotContains(t, fmt.Sprint(entry.ContextMap()), "KEY")
 		}
+	})
+}
+
+func TestTheReplicaWithAServersSpansReadsItsPageOftenAndEmitsNoMore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		emitted := 0
+		for shard := range 2 {
+			f := newFleet(t, shard, 2)
+			f.EvidenceInterval = time.Second
+			f.Put(f.serve("chat", testbed.Page(t, "vllm")))
+			f.pass(time.Second)
+			pages := f.Servers.Stamp(testbed.VLLMRequest(attr.Instance, "chat"), netip.Addr{}, func(*engine.Engine, directory.Result) {})
+			emitted += len(ups(f.pass(4*interval), "chat"))
+			pages[instance.ID{Name: "chat"}].Read(func(readings history.Readings) {
+				assert.InDelta(t, 60, len(readings), 4)
+				assert.Positive(t, readings[0].TokensInput)
+			})
+
+			f.pass(3 * time.Minute)
+			before := f.reads["chat"]
+			f.pass(4 * interval)
+			assert.LessOrEqual(t, f.reads["chat"]-before, 4, "once the spans have stopped")
+		}
+		assert.InDelta(t, 4, emitted, 1)
 	})
 }

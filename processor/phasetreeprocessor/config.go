@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"go.opentelemetry.io/collector/component"
+
 	"github.com/phasetree/phasetree/internal/engine"
 	"github.com/phasetree/phasetree/internal/engine/all"
 )
@@ -37,6 +39,8 @@ type Config struct {
 	CopyAttributes []string `mapstructure:"copy_attributes"`
 	// SkipEngines get no phases, for a version that sends its own.
 	SkipEngines []string `mapstructure:"skip_engines"`
+	// Storage names the extension that keeps the notes on running requests across a restart.
+	Storage *component.ID `mapstructure:"storage"`
 	// Engines holds the settings of single engines, each under its name.
 	Engines all.Options `mapstructure:",squash"`
 }

@@ -11,9 +11,11 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/component/componenttest"
 	"go.opentelemetry.io/collector/consumer"
 	"go.opentelemetry.io/collector/consumer/consumertest"
+	"go.opentelemetry.io/collector/extension/xextension/storage"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 	"go.opentelemetry.io/collector/processor"
 	"go.opentelemetry.io/collector/processor/processortest"
@@ -22,6 +24,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric/metricdata/metricdatatest"
 
 	"github.com/phasetree/phasetree/internal/model/attr"
+	"github.com/phasetree/phasetree/internal/testing/spantest"
 	"github.com/phasetree/phasetree/internal/testing/testbed"
 	"github.com/phasetree/phasetree/internal/testing/workload"
 	"github.com/phasetree/phasetree/processor/phasetreeprocessor/internal/metadata"
@@ -167,4 +170,87 @@ func TestSelfMetrics(t *testing.T) {
 		point(1, reason("invalid_duration")), point(0, reason("missing_duration")), point(0, reason("duration_too_large")),
 		point(0, reason("spans_missing")), point(0, reason("malformed_span")),
 	}, anyTime)
+}
+
+type storageHost struct {
+	component.StartFunc
+	component.ShutdownFunc
+	stored spantest.Storage
+}
+
+var storageID = component.MustNewID("storage")
+
+func (h *storageHost) GetExtensions() map[component.ID]component.Component {
+	return map[component.ID]component.Component{storageID: h}
+}
+
+func (h *storageHost) GetClient(context.Context, component.Kind, component.ID, string) (storage.Client, error) {
+	return h.stored, nil
+}
+
+func TestNotesSurviveARestartAndDamagedOnesDoNotStopIt(t *testing.T) {
+	for _, damaged := range []bool{false, true} {
+		host, next, spans := &storageHost{stored: spantest.Storage{}}, new(backend), spantest.OneRequest("sglang")
+		for _, part := range [][]testbed.Span{spans[:len(spans)-1], spans[len(spans)-1:]} {
+			cfg := createDefaultConfig().(*Config)
+			cfg.Storage = &storageID
+			p, err := newProcessor(processortest.NewNopSettings(metadata.Type), cfg, next)
+			require.NoError(t, err)
+			require.NoError(t, p.Start(t.Context(), host))
+			require.NoError(t, p.ConsumeTraces(t.Context(), spantest.BatchOf(part...)))
+			require.NoError(t, p.Shutdown(t.Context()))
+			for key, value := range host.stored {
+				if damaged {
+					host.stored[key] = value[:len(value)/2]
+				}
+			}
+		}
+		assert.Equal(t, map[bool]int{false: 3, true: 0}[damaged], next.phases())
+	}
+}
+
+// stuck blocks the first export of late phases, or panics on every batch.
+type stuck struct {
+	backend
+	blocked atomic.Bool
+	panics  atomic.Bool
+}
+
+func (s *stuck) ConsumeTraces(ctx context.Context, td ptrace.Traces) error {
+	if s.panics.Load() {
+		panic("a fault downstream")
+	}
+	if spantest.IsPhase(testbed.Spans(td)[0]) && !s.blocked.Swap(true) {
+		<-time.After(time.Minute)
+	}
+	return s.backend.ConsumeTraces(ctx, td)
+}
+
+func TestABlockedConsumerShortensNoWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		next := new(stuck)
+		p := startDefault(t, next)
+		require.NoError(t, p.ConsumeTraces(t.Context(), request("tgi", 5)))
+		pass(68 * time.Second)
+		spans := spantest.OneRequest("sglang")
+		require.NoError(t, p.ConsumeTraces(t.Context(), spantest.BatchOf(spans[len(spans)-1])))
+		pass(5 * time.Second)
+		require.NoError(t, p.ConsumeTraces(t.Context(), spantest.BatchOf(spans[:len(spans)-1]...)))
+		pass(10 * time.Second)
+		assert.Equal(t, 6, next.phases())
+	})
+}
+
+func TestAPanicDownstreamLeavesNothingLockedOrHeld(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		next := new(stuck)
+		next.blocked.Store(true)
+		p := startDefault(t, next)
+		next.panics.Store(true)
+		assert.Panics(t, func() { _ = p.ConsumeTraces(t.Context(), request("tgi", 5)) })
+		next.panics.Store(false)
+		require.NoError(t, p.ConsumeTraces(t.Context(), request("tgi", 5)))
+		pass(time.Minute)
+		assert.Equal(t, 3, next.phases())
+	})
 }

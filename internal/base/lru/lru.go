@@ -149,3 +149,12 @@ func (t *Table[K, V]) forgetOldest() string {
 	t.entries.RemoveOldest()
 	return t.owner
 }
+
+// All yields the entries, the oldest first.
+func (t *Table[K, V]) All(yield func(K, *V) bool) {
+	for _, key := range t.entries.Keys() {
+		if !yield(key, t.Get(key)) {
+			return
+		}
+	}
+}

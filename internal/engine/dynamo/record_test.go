@@ -11,6 +11,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
 	"github.com/phasetree/phasetree/internal/engine"
+	"github.com/phasetree/phasetree/internal/model/attr"
 	"github.com/phasetree/phasetree/internal/model/phase"
 	"github.com/phasetree/phasetree/internal/testing/testbed"
 )
@@ -68,7 +69,7 @@ func TestRequestSpan(t *testing.T) {
 		"gen_ai.usage.input_tokens": int64(512), "gen_ai.usage.output_tokens": int64(64), "gen_ai.usage.cache_read.input_tokens": int64(128),
 		"dynamo.prefill_wait_time_ms": 3.25, "dynamo.ttft_ms": 51.75, "dynamo.total_time_ms": 940.75,
 		"dynamo.x_request_id":      "73ab4876-7734-47c1-87fd-e805ec99108d",
-		"dynamo.prefill_worker_id": "7587894900000000101", "dynamo.decode_worker_id": "7587894900000000101",
+		"dynamo.prefill_worker_id": "7587894900000000101", "dynamo.decode_worker_id": "7587894900000000101", attr.Worker: "7587894900000000101",
 	}, spans.At(0).Attributes().AsRaw())
 }
 

@@ -12,8 +12,10 @@ const (
 	RequestID = "phasetree.request.id"
 	Retracted = "phasetree.retraction.seconds"
 	Role      = "phasetree.role"
+	Sequence  = "phasetree.sequence"
 	Share     = "phasetree.share"
 	Timing    = "phasetree.timing"
+	Worker    = "phasetree.worker"
 )
 
 // Keys of a scope whose requests were made from records. The processor removes them.

@@ -57,11 +57,6 @@ type Request struct {
 	ID     string
 	Model  string
 	Role   Role
-	// QueueMayHideFetch is set by an engine whose decode legs look like any other
-	// request, with the fetch of their KV cache inside the queue time.
-	QueueMayHideFetch bool
-	// OneToken is set if the caller asked for one token, as a router does of a prefill server.
-	OneToken bool
 	// Probe is set for a request that the engine made for itself, such as a health check.
 	Probe bool
 	// Duplicate is set if another span has been given as this request. This one is left as it is.
@@ -82,6 +77,14 @@ type Request struct {
 	Cause string
 	// Note tells a reader why phases are missing.
 	Note string
+
+	// The rest serves only while the phases are made, and is not on spans.
+
+	// QueueMayHideFetch is set by an engine whose decode legs look like any other
+	// request, with the fetch of their KV cache inside the queue time.
+	QueueMayHideFetch bool
+	// OneToken is set if the caller asked for one token, as a router does of a prefill server.
+	OneToken bool
 	// Skips counts what could not become a phase.
 	Skips [NumReasons]uint8
 }

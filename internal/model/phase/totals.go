@@ -23,11 +23,14 @@ func SortByStart(phases []Phase) {
 	slices.SortStableFunc(phases, func(a, b Phase) int { return cmp.Compare(a.Start, b.Start) })
 }
 
-// Totals adds up phases by kind. Time in which several sequences of the request
+// Totals adds up phases by kind, and both queues as Queue. Time in which several sequences of the request
 // were in the same phase counts once.
 func Totals(sorted []Phase) (totals [NumKinds]Total) {
 	for _, p := range sorted {
 		t := &totals[p.Kind]
+		if p.Kind == DecodeQueue {
+			t = &totals[Queue]
+		}
 		t.Duration += beyond(&t.End, p.Interval)
 		t.Timing, t.Present = max(t.Timing, p.Timing), true
 	}

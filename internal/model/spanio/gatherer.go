@@ -1,36 +1,15 @@
 package spanio
 
 import (
-	"cmp"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
-	"github.com/phasetree/phasetree/internal/model/attr"
 	"github.com/phasetree/phasetree/internal/model/instance"
 	"github.com/phasetree/phasetree/internal/model/phase"
 )
-
-// maxPhases is more than any engine gives one request.
-const maxPhases = 512
-
-// Request is a request span with its phases, which are sorted by their start.
-type Request struct {
-	phase.Request
-	Key  Key
-	Name string
-	// Error is the request span's error.type, or "error" if it failed without one.
-	Error string
-
-	hasSpan bool
-	since   time.Time
-}
-
-// Unexplained is the time that lies in no phase.
-func (r *Request) Unexplained() time.Duration { return max(0, r.Duration()-phase.Covered(r.Phases)) }
 
 // Gatherer joins request spans with their phases, which may come in a later
 // batch. It is not safe for concurrent use.
@@ -59,7 +38,7 @@ func (g *Gatherer) Add(td ptrace.Traces, now time.Time) (added int) {
 		for _, scope := range resource.ScopeSpans().All() {
 			for _, span := range scope.Spans().All() {
 				if marks, ok := MarksOf(span); ok {
-					g.add(span, marks, server, now)
+					g.add(span, &marks, server, now)
 				}
 			}
 		}
@@ -73,7 +52,7 @@ func (g *Gatherer) Add(td ptrace.Traces, now time.Time) (added int) {
 	return added
 }
 
-func (g *Gatherer) add(span ptrace.Span, marks Marks, server instance.ID, now time.Time) {
+func (g *Gatherer) add(span ptrace.Span, marks *Marks, server instance.ID, now time.Time) {
 	key := KeyOf(span)
 	if marks.IsPhase {
 		key = ParentKey(span)
@@ -87,47 +66,7 @@ func (g *Gatherer) add(span ptrace.Span, marks Marks, server instance.ID, now ti
 	if n := len(g.fresh); n == 0 || g.fresh[n-1] != r {
 		g.fresh = append(g.fresh, r)
 	}
-	// Late phases may know more than their request span did when it left.
-	r.Engine, r.Model, r.Role = marks.Engine, cmp.Or(marks.Model, r.Model), cmp.Or(phase.Role(marks.Role), r.Role)
-	r.Probe = r.Probe || marks.Probe
-
-	if !marks.IsPhase {
-		r.describe(span)
-		return
-	}
-	p := phase.Phase{Interval: IntervalOf(span), Kind: marks.Kind, Timing: marks.Timing}
-	if Failed(span) {
-		if p.Ending = phase.Failed; TextOf(span.Attributes(), attr.ErrorType) == phase.Aborted.String() {
-			p.Ending = phase.Aborted
-		}
-	}
-	if len(r.Phases) < maxPhases && !slices.Contains(r.Phases, p) {
-		r.Phases = append(slices.Grow(r.Phases, 3), p)
-		r.Retractions = appendRetractions(r.Retractions, span)
-	}
-}
-
-func (r *Request) describe(span ptrace.Span) {
-	r.hasSpan, r.Name, r.Interval = true, Short(span.Name()), IntervalOf(span)
-	for key, value := range span.Attributes().All() {
-		switch key {
-		case attr.RequestID:
-			r.ID = Text(value)
-		case attr.ResponseID:
-			r.ReplyID = Text(value)
-		case attr.Note:
-			r.Note = Text(value)
-		case attr.ErrorType:
-			r.Error = Text(value)
-		case attr.InputTokens:
-			r.InputTokens = Count(value)
-		case attr.OutputTokens:
-			r.OutputTokens = Count(value)
-		}
-	}
-	if r.Error == "" && Failed(span) {
-		r.Error = "error"
-	}
+	r.Read(span, marks)
 }
 
 // ReleaseWhole emits the requests of the last batch that have their phases, or

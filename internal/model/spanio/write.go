@@ -51,7 +51,7 @@ func Complete(dst ptrace.SpanSlice, span ptrace.Span, r *phase.Request) {
 func Mark(span ptrace.Span, r *phase.Request) {
 	attrs := span.Attributes()
 	// One exact growth at most, where appending would double the slice.
-	attrs.EnsureCapacity(attrs.Len() + countTrue(true, r.ID != "", r.ReplyID != "", r.Model != "", r.Role != "", r.Note != "", r.Ending != phase.Completed, r.InputTokens.Known, r.OutputTokens.Known, r.CachedTokens.Known))
+	attrs.EnsureCapacity(attrs.Len() + countTrue(true, r.ID != "", r.ReplyID != "", r.Model != "", r.Role != "", r.Worker != "", r.Note != "", r.Ending != phase.Completed, r.InputTokens.Known, r.OutputTokens.Known, r.CachedTokens.Known))
 	putStr := func(key, value string) {
 		if value != "" {
 			if v, had := attrs.GetOrPutEmpty(key); !had {
@@ -71,6 +71,7 @@ func Mark(span ptrace.Span, r *phase.Request) {
 	putStr(attr.ResponseID, r.ReplyID)
 	putStr(attr.Model, r.Model)
 	putStr(attr.Role, string(r.Role))
+	putStr(attr.Worker, r.Worker)
 	putStr(attr.Note, r.Note)
 	putStr(attr.ErrorType, r.Ending.String())
 	putCount(attr.InputTokens, r.InputTokens)
@@ -115,7 +116,7 @@ func Phases(dst ptrace.SpanSlice, parent Parent, r *phase.Request) {
 
 func describe(attrs pcommon.Map, copied *pcommon.Map, r *phase.Request, p *phase.Phase) {
 	// An exact size: these slices are most of what the processor allocates.
-	size := 4 + countTrue(r.Model != "", r.Role != "")
+	size := 4 + countTrue(r.Model != "", r.Role != "", r.Worker != "")
 	if copied != nil {
 		size += copied.Len()
 	}
@@ -130,6 +131,12 @@ func describe(attrs pcommon.Map, copied *pcommon.Map, r *phase.Request, p *phase
 	}
 	if r.Role != "" {
 		attrs.PutStr(attr.Role, string(r.Role))
+	}
+	if r.Worker != "" {
+		attrs.PutStr(attr.Worker, r.Worker)
+	}
+	if p.Sequence > 0 {
+		attrs.PutInt(attr.Sequence, int64(p.Sequence))
 	}
 	if r.Probe {
 		attrs.PutBool(attr.Probe, true)

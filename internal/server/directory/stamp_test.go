@@ -15,6 +15,7 @@ import (
 	"github.com/phasetree/phasetree/internal/model/phase"
 	"github.com/phasetree/phasetree/internal/server/target"
 	"github.com/phasetree/phasetree/internal/testing/testbed"
+	"github.com/phasetree/phasetree/internal/testing/workload"
 )
 
 func static(name, ip, engine string) *Server {
@@ -143,4 +144,46 @@ func BenchmarkStamp(b *testing.B) {
 		batch.ResourceSpans().At(0).Resource().Attributes().Clear()
 		x.Stamp(batch, sender, func(*engine.Engine, Result) {})
 	}
+}
+
+func TestTwoServersOnOneHostAreToldApartByWhatSpansAndPagesSay(t *testing.T) {
+	prefill, decode := static("p", "127.0.0.1", "sglang"), static("d", "127.0.0.1", "sglang")
+	prefill.Role, decode.Role = phase.RolePrefill, phase.RoleDecode
+	const process = "0b7e6e8c-3f0e-4c55-9d0c-2f7d3c8a1b11"
+	spanNamed := func(name string) ptrace.Traces {
+		td := ptrace.NewTraces()
+		resource := td.ResourceSpans().AppendEmpty()
+		resource.Resource().Attributes().PutStr(attr.ServiceInstanceID, process)
+		scope := resource.ScopeSpans().AppendEmpty()
+		scope.Scope().SetName("sglang server")
+		scope.Spans().AppendEmpty().SetName(name)
+		return td
+	}
+	x := indexOf(prefill, decode)
+	_, results := stamp(x, spanNamed("decode_loop"), "127.0.0.1")
+	assert.Equal(t, []Result{Ambiguous}, results)
+	for _, name := range []string{"decode Req 8b04003a", "decode_loop"} {
+		resource, _ := stamp(x, spanNamed(name), "127.0.0.1")
+		assert.Subset(t, resource, map[string]any{attr.Instance: "d", attr.ServiceInstanceID: "d"}, name)
+	}
+	_, results = stamp(indexOf(prefill), spanNamed("decode Req 8b04003a"), "127.0.0.1")
+	assert.Equal(t, []Result{Unknown}, results, "the only target is the other server")
+
+	small, large := static("small", "127.0.0.1", "vllm"), static("large", "127.0.0.1", "vllm")
+	small.Model, large.Model = "8b", "70b"
+	resource, _ := stamp(indexOf(small, large), testbed.VLLMRequest(attr.Model, "70b"), "127.0.0.1")
+	assert.Equal(t, "large", resource[attr.Instance])
+	resource, _ = stamp(indexOf(small, large), testbed.VLLMRequest(attr.ServiceInstanceID, "small"), "127.0.0.1")
+	assert.Equal(t, "8b", resource[attr.Model])
+}
+
+func TestOnlyAnEngineThatCanSetNothingElseIsFoundByItsServiceName(t *testing.T) {
+	x := indexOf(static("chat", "10.0.0.1", "tgi"), static("vllm", "10.0.0.2", "vllm"))
+	batch := workload.Spec{Engine: "tgi", Requests: 1, Tokens: 2}.Batches(100)[0]
+	batch.ResourceSpans().At(0).Resource().Attributes().Clear()
+	batch.ResourceSpans().At(0).Resource().Attributes().PutStr(attr.ServiceName, "chat")
+	_, results := stamp(x, batch, "172.17.0.1")
+	assert.Equal(t, []Result{Joined}, results)
+	_, results = stamp(x, testbed.VLLMRequest(attr.ServiceName, "vllm"), "172.17.0.1")
+	assert.Equal(t, []Result{Unknown}, results)
 }

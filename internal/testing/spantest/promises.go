@@ -30,6 +30,7 @@ func Promises(t *testing.T, captures ...string) {
 			"repeat after the wait gives the same phases":                  repeatAfterTheWaitGivesTheSamePhases,
 			"second pass changes nothing":                                  secondPassChangesNothing,
 			"dropping detail keeps phases and errors and leaves no orphan": droppingDetailKeepsPhasesAndErrorsAndLeavesNoOrphan,
+			"a restart costs no running request its phases":                restartCostsNoRunningRequestItsPhases,
 		} {
 			t.Run(name+"/"+promise, func(t *testing.T) {
 				t.Parallel()
@@ -144,4 +145,21 @@ func droppingDetailKeepsPhasesAndErrorsAndLeavesNoOrphan(t *testing.T, batches [
 			assert.False(t, spanio.Failed(s.Span) && !strings.HasSuffix(s.Attr("reason"), "auto closed"), "%s showed an error", s.Name())
 		}
 	}
+}
+
+func restartCostsNoRunningRequestItsPhases(t *testing.T, batches []ptrace.Traces) {
+	t.Helper()
+	want := New(t, assemble.Settings{}).Send(batches...).Finish()
+	isRequest := map[spanio.Key]bool{}
+	for _, s := range want {
+		isRequest[spanio.KeyOf(s.Span)] = s.Attr(attr.Engine) != ""
+	}
+	spans, stored := testbed.Spans(batches...), Storage{}
+	before := New(t, assemble.Settings{}).Send(Without(spans, func(s testbed.Span) bool { return isRequest[spanio.KeyOf(s.Span)] }))
+	require.NoError(t, before.SaveNotes(t.Context(), stored))
+	after := New(t, assemble.Settings{})
+	require.NoError(t, after.LoadNotes(t.Context(), stored))
+	assert.Empty(t, stored)
+	after.Send(Without(spans, func(s testbed.Span) bool { return !isRequest[spanio.KeyOf(s.Span)] }))
+	assert.Equal(t, AllPhases(want), AllPhases(after.Finish()))
 }

@@ -32,26 +32,14 @@ func fingerprintOf(request spanio.Key, start pcommon.Timestamp, phases bool) fin
 
 // fingerprints recalls what has been counted, in fixed memory. It takes a new
 // thing for a known one about four times in a billion.
-type fingerprints struct {
-	rows [rows][rowWidth]uint32
-	sink uint32
-}
-
-// fetch reads the rows that add will need in one tight loop, in which the
-// processor can wait for many cache misses at once.
-func (f *fingerprints) fetch(items []item) {
-	var sum uint32
-	for i := range items {
-		sum += f.rows[items[i].print.row%rows][0]
-	}
-	f.sink = sum
-}
+type fingerprints [rows][rowWidth]uint32
 
 // add reports whether a fingerprint is new, and makes it the youngest of its row.
 func (f *fingerprints) add(p fingerprint) bool {
-	row, carried := &f.rows[p.row%rows], p.mark
+	row, carried := &f[p.row%rows], p.mark
 	for i := range row {
-		if row[i], carried = carried, row[i]; carried == p.mark {
+		row[i], carried = carried, row[i]
+		if carried == p.mark {
 			return false
 		}
 	}

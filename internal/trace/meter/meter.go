@@ -40,20 +40,20 @@ func New(maxSeries int, expiry time.Duration) *Meter {
 	return &Meter{set: series.NewSet(maxSeries, expiry), seen: new(fingerprints)}
 }
 
-var digests = sync.Pool{New: func() any { return new(digest) }}
+var observationsPool = sync.Pool{New: func() any { return new(observations) }}
 
 // Add counts what is new in a batch.
 func (m *Meter) Add(td ptrace.Traces, now time.Time) {
-	d := digests.Get().(*digest)
-	defer digests.Put(d)
-	if d.read(td); len(d.items) == 0 {
+	d := observationsPool.Get().(*observations)
+	defer observationsPool.Put(d)
+	d.read(td)
+	if len(d.items) == 0 {
 		return
 	}
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.seen.fetch(d.items)
-	at, source := target{now: pcommon.NewTimestampFromTime(now)}, -1
+	at, source := sourceSeries{now: pcommon.NewTimestampFromTime(now)}, -1
 	for i := range d.items {
 		it := &d.items[i]
 		isRequest := it.from == it.to
@@ -64,25 +64,28 @@ func (m *Meter) Add(td ptrace.Traces, now time.Time) {
 			continue
 		}
 		if it.source != source {
-			source, at = it.source, target{now: at.now, group: m.set.Group(d.sources[it.source], now)}
+			source, at = it.source, sourceSeries{now: at.now, group: m.set.Group(d.sources[it.source], now)}
 		}
 		if !isRequest {
 			at.observe(it.request, d.phases[it.from:it.to])
-		} else if at.count(); at.group.Overflow() {
+			continue
+		}
+		at.count()
+		if at.group.Overflow() {
 			m.stats.Overflow++
 		}
 	}
 }
 
-// target is a group with the series of it that have been looked up.
-type target struct {
+// sourceSeries is a group with the series of it that have been looked up.
+type sourceSeries struct {
 	now       pcommon.Timestamp
 	group     *series.Group
 	traced    *series.Series
 	durations [phase.NumKinds][phase.NumTimings]*series.Series
 }
 
-func (t *target) count() {
+func (t *sourceSeries) count() {
 	if t.traced == nil {
 		t.traced = t.group.Series(requestsTraced, series.Labels{})
 	}
@@ -90,7 +93,7 @@ func (t *target) count() {
 }
 
 // observe records the phases of one request, each kind once.
-func (t *target) observe(request spanio.Key, phases []phase.Phase) {
+func (t *sourceSeries) observe(request spanio.Key, phases []phase.Phase) {
 	phase.SortByStart(phases)
 	totals := phase.Totals(phases)
 	for kind := range phase.NumKinds {

@@ -9,8 +9,8 @@ import (
 	"github.com/phasetree/phasetree/internal/model/spanio"
 )
 
-// digest is what a batch says, read before the meter is locked.
-type digest struct {
+// observations are what a batch says, read before the meter is locked.
+type observations struct {
 	// sources has an entry for each run of spans that share one.
 	sources []series.Source
 	items   []item
@@ -25,7 +25,7 @@ type item struct {
 	print    fingerprint
 }
 
-func (d *digest) read(td ptrace.Traces) {
+func (d *observations) read(td ptrace.Traces) {
 	clear(d.sources)
 	d.sources, d.items, d.phases = d.sources[:0], d.items[:0], d.phases[:0]
 	for _, resource := range td.ResourceSpans().All() {
@@ -40,17 +40,17 @@ func (d *digest) read(td ptrace.Traces) {
 	}
 }
 
-func (d *digest) add(span ptrace.Span, marks *spanio.Marks, server instance.ID) {
+func (d *observations) add(span ptrace.Span, marks *spanio.Marks, server instance.ID) {
 	next := item{request: spanio.KeyOf(span), from: len(d.phases), to: len(d.phases)}
 	if marks.IsPhase {
-		d.phases = append(d.phases, phase.Phase{Interval: spanio.IntervalOf(span), Kind: marks.Kind, Timing: marks.Timing})
+		d.phases = append(d.phases, marks.Phase)
 		next.request.Span, next.to = span.ParentSpanID(), len(d.phases)
 		if n := len(d.items) - 1; n >= 0 && d.items[n].request == next.request && d.items[n].from < d.items[n].to {
 			d.items[n].to = next.to
 			return
 		}
 	}
-	source := series.Source{Engine: marks.Engine, Server: server, Model: marks.Model, Role: marks.Role}
+	source := series.Source{Engine: marks.Engine, Server: server, Model: marks.Model, Role: string(marks.Role)}
 	if n := len(d.sources); n == 0 || d.sources[n-1] != source {
 		d.sources = append(d.sources, source)
 	}
