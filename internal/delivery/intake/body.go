@@ -10,60 +10,87 @@ import (
 	"sync"
 )
 
-// Buffers are powers of two. These are their exponents.
 const (
-	smallestBuffer = 14
-	// largestFirstBuffer is all that a declared length gets before its bytes have come.
-	largestFirstBuffer = 18
-	largestPooled      = 22
+	smallestPiece = 16 << 10
+	// largestPiece is the most that a body gets before its bytes have come. Long
+	// bodies arrive in pieces of this size, so that a refused one leaves no garbage.
+	largestPiece = 256 << 10
+	// pooledBits is the exponent of the largest buffer that is kept for reuse.
+	pooledBits = 22
 )
 
-var buffers [largestPooled + 1]sync.Pool
+// buffers holds a pool for each power of two.
+var buffers [pooledBits + 1]sync.Pool
 
-func newBuffer(exponent int) []byte {
-	if exponent <= largestPooled {
-		if pooled, ok := buffers[exponent].Get().(*[]byte); ok {
-			return (*pooled)[:0]
-		}
+func newBuffer(size int) []byte {
+	exponent := bits.Len(uint(size - 1))
+	if exponent > pooledBits {
+		return make([]byte, 0, size)
+	}
+	if pooled, ok := buffers[exponent].Get().(*[]byte); ok {
+		return (*pooled)[:0]
 	}
 	return make([]byte, 0, 1<<exponent)
 }
 
 func recycle(buffer []byte) {
-	if cap(buffer) > 0 && cap(buffer) <= 1<<largestPooled {
-		buffers[bits.Len(uint(cap(buffer)))-1].Put(&buffer)
+	if cap(buffer) > 0 && cap(buffer) <= 1<<pooledBits {
+		buffers[bits.Len(uint(cap(buffer)-1))].Put(&buffer)
 	}
 }
 
 // read makes all of r the call's body, and pays for it as it grows, on top of
 // what r itself holds. The declared length may be negative, or untrue.
 func (c *call) read(ctx context.Context, r io.Reader, declared int64, readerHolds int) *refusal {
-	exponent := min(max(bits.Len64(uint64(max(declared, 0))), smallestBuffer), largestFirstBuffer)
-	c.body = nil
-	for reported := 0; ; {
-		if len(c.body) == cap(c.body) {
-			if why := c.hold(readerHolds + 1<<exponent); why != nil {
-				return why
-			}
-			grown := append(newBuffer(exponent), c.body...)
-			recycle(c.body)
-			c.body = grown
-			exponent++
+	var pieces [][]byte
+	defer func() {
+		for _, piece := range pieces {
+			recycle(piece)
 		}
-		n, err := r.Read(c.body[len(c.body):cap(c.body)])
-		c.body = c.body[:len(c.body)+n]
-		switch {
-		case len(c.body) > c.gate.maxWeight:
+	}()
+	c.body = nil
+	length, size := 0, 1<<bits.Len64(uint64(min(max(declared, smallestPiece-1), largestPiece-1)))
+	for more := true; more; size = min(4*size, largestPiece) {
+		if why := c.hold(readerHolds + length + size); why != nil {
+			return why
+		}
+		piece, err := c.fill(newBuffer(size), r, length)
+		pieces, length, more = append(pieces, piece), length+len(piece), err == nil
+		if length > c.gate.maxWeight {
 			return tooHeavy(c.gate.maxWeight)
-		case errors.Is(err, io.EOF):
-			return nil
-		case err != nil:
+		}
+		if !more && !errors.Is(err, io.EOF) {
 			return c.explain(readFailure(ctx, err))
-		case len(c.body)-reported >= (callOverhead+cap(c.body))/64: // A trickle is no progress.
-			reported = len(c.body)
+		}
+	}
+	if len(pieces) == 1 {
+		c.body, pieces = pieces[0], nil
+		return nil
+	}
+	if why := c.hold(readerHolds + 2*length); why != nil {
+		return why
+	}
+	c.body = newBuffer(length)
+	for _, piece := range pieces {
+		c.body = append(c.body, piece...)
+	}
+	return nil
+}
+
+// fill reads until the piece is full. A trickle, against what came before, is no progress.
+func (c *call) fill(piece []byte, r io.Reader, before int) ([]byte, error) {
+	for len(piece) < cap(piece) {
+		n, err := r.Read(piece[len(piece):cap(piece)])
+		piece = piece[:len(piece)+n]
+		if err != nil {
+			return piece, err
+		}
+		c.sinceProgress += n
+		if c.sinceProgress >= (callOverhead+before+cap(piece))/64 {
 			c.progress()
 		}
 	}
+	return piece, nil
 }
 
 func readFailure(ctx context.Context, err error) *refusal {

@@ -28,6 +28,8 @@ const (
 	callOverhead = 64 << 10
 	// stalledAfter is the time without progress after which an upload must yield its memory to another.
 	stalledAfter = 250 * time.Millisecond
+	// maxWaits lets a call wait a second for memory.
+	maxWaits = 8
 	// uploadGrace is the time that uploads have to finish when the collector stops.
 	uploadGrace = time.Second
 )
@@ -49,7 +51,7 @@ type Budget struct {
 // NewBudget takes a share of the collector's memory limit.
 func NewBudget(memoryLimitMiB int, uploadTimeout time.Duration) *Budget {
 	limit := memoryLimitMiB << 20
-	b := &Budget{maxWeight: min(heaviestRequest, limit/3), maxConnections: 4 * memoryLimitMiB, timeout: uploadTimeout}
+	b := &Budget{maxWeight: min(heaviestRequest, limit/3), maxConnections: 3 * memoryLimitMiB, timeout: uploadTimeout}
 	b.size = max(limit/16*3, b.maxWeight*3/2)
 	b.decompressing = make(chan struct{}, max(2, min(runtime.GOMAXPROCS(0), memoryLimitMiB/256)))
 	return b
@@ -96,11 +98,14 @@ type call struct {
 	abort    func(*refusal)
 	deadline *time.Timer
 	body     []byte
+	// sinceProgress counts bytes.
+	sinceProgress int
 
 	// The budget's mutex guards these.
 	held        int
 	upload      *list.Element // nil once the request has arrived, or was interrupted
 	progressed  time.Time
+	waiting     bool
 	interrupted *refusal
 }
 
@@ -141,8 +146,13 @@ func (c *call) endUpload() {
 }
 
 func (c *call) progress() {
+	c.sinceProgress = 0
 	c.gate.mu.Lock()
 	defer c.gate.mu.Unlock()
+	c.restartClock()
+}
+
+func (c *call) restartClock() {
 	if c.upload != nil {
 		c.progressed = time.Now()
 		c.gate.uploads.MoveToBack(c.upload)
@@ -165,36 +175,49 @@ func (c *call) explain(failure *refusal) *refusal {
 }
 
 // hold makes n bytes the call's share, at the cost of stalled uploads if need be.
+// It waits a little while others are uploading, since they may turn out to have stalled.
 func (c *call) hold(n int) *refusal {
-	why, othersUploading := c.tryHold(callOverhead + n)
-	if why == errBusy && othersUploading {
-		time.Sleep(stalledAfter) // By then they have stalled, or are at work.
-		why, _ = c.tryHold(callOverhead + n)
-	}
-	return why
-}
-
-func (c *call) tryHold(n int) (why *refusal, othersUploading bool) {
 	g := c.gate
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if c.interrupted != nil {
-		return c.interrupted, false
-	}
+	n += callOverhead
 	// A call that is alone always fits, or it would be retried for ever.
-	for n > c.held && g.used > c.held && g.used-c.held+n > g.size {
-		oldest := g.uploads.Front()
-		if oldest != nil && oldest == c.upload {
-			oldest = oldest.Next()
+	for waits := 0; c.interrupted == nil && n > c.held && g.used > c.held && g.used-c.held+n > g.size; {
+		slowest := g.slowestUpload(c)
+		switch {
+		case slowest != nil && time.Since(slowest.progressed) >= stalledAfter:
+			slowest.interrupt(errStalled)
+		case slowest == nil || waits == maxWaits:
+			return errBusy
+		default:
+			waits++
+			c.wait()
 		}
-		if oldest == nil || time.Since(oldest.Value.(*call).progressed) < stalledAfter {
-			return errBusy, oldest != nil
-		}
-		oldest.Value.(*call).interrupt(errStalled)
 	}
-	g.used += n - c.held
-	c.held = n
-	return nil, false
+	if c.interrupted == nil {
+		g.used += n - c.held
+		c.held = n
+	}
+	return c.interrupted
+}
+
+// wait lets go of the mutex for a while. That time is no stall of the sender's.
+func (c *call) wait() {
+	c.waiting = true
+	c.gate.mu.Unlock()
+	time.Sleep(stalledAfter / 2)
+	c.gate.mu.Lock()
+	c.waiting = false
+	c.restartClock()
+}
+
+func (b *Budget) slowestUpload(except *call) *call {
+	for e := b.uploads.Front(); e != nil; e = e.Next() {
+		if c := e.Value.(*call); c != except && !c.waiting {
+			return c
+		}
+	}
+	return nil
 }
 
 // holdSpare takes n more bytes only from the first quarter of the budget, which nobody needs.

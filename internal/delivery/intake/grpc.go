@@ -24,6 +24,8 @@ const (
 	streamWindow = 1<<16 - 1
 	// connectionWindow holds no memory: gRPC gives it back on arrival.
 	connectionWindow = 16 << 20
+	// readBuffer is held by each connection. The stock receiver's default is too much for thousands.
+	readBuffer, stockReadBuffer = 32 << 10, 512 << 10
 	// chunkSize is how much of a message is asked for at a time.
 	chunkSize = 512 << 10
 )
@@ -39,6 +41,9 @@ func (s *Server) startGRPC(ctx context.Context, host component.Host, cfg configg
 		return err
 	}
 	cfg.MaxRecvMsgSizeMiB = cmp.Or(cfg.MaxRecvMsgSizeMiB, maxBodyMiB)
+	if cfg.ReadBufferSize == stockReadBuffer {
+		cfg.ReadBufferSize = readBuffer
+	}
 	var options []configgrpc.ToServerOption
 	for _, option := range append(windows(), grpc.ConnectionTimeout(p.timeout), grpc.MaxHeaderListSize(maxHeaderBytes)) {
 		options = append(options, configgrpc.WithGrpcServerOption(option))

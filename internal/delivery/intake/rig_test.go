@@ -2,6 +2,7 @@ package intake
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"net/http"
 	"sync"
@@ -43,6 +44,13 @@ func (r *rig) GetExtensions() map[component.ID]component.Component {
 	return map[component.ID]component.Component{gateID: r}
 }
 
+func (*rig) Authenticate(ctx context.Context, headers map[string][]string) (context.Context, error) {
+	if len(headers["Key"])+len(headers["key"]) == 0 {
+		return ctx, errors.New("no key")
+	}
+	return ctx, nil
+}
+
 func (r *rig) Budget() *Budget { return r.budget }
 
 func (r *rig) GetGRPCServerOptions(context.Context) ([]grpc.ServerOption, error) {
@@ -76,7 +84,7 @@ func eachKind(t *testing.T, test func(*testing.T, kind)) {
 	}
 }
 
-func start(tb testing.TB, k kind, budget *Budget, next consumer.Traces) *rig {
+func start(tb testing.TB, k kind, budget *Budget, next consumer.Traces, edits ...func(*otlpreceiver.Config)) *rig {
 	tb.Helper()
 	r := &rig{budget: budget, grpc: testbed.FreeAddress(tb), http: testbed.FreeAddress(tb), refusals: map[Reason]int{}}
 	factory := otlpreceiver.NewFactory()
@@ -86,6 +94,9 @@ func start(tb testing.TB, k kind, budget *Budget, next consumer.Traces) *rig {
 	if k != unguarded {
 		overGRPC.Middlewares = []configmiddleware.Config{{ID: gateID}}
 		overHTTP.Middlewares = overGRPC.Middlewares
+	}
+	for _, edit := range edits {
+		edit(cfg)
 	}
 	if k == own {
 		server := NewServer(settings, Consumers{Traces: next}, r.refused)

@@ -26,7 +26,7 @@ const (
 	// maxBodyMiB is the default limit on a request's length. The stock limits are
 	// too low for Triton, whose full batch of 1,000-token streams takes 34 MB.
 	maxBodyMiB     = 40
-	maxHeaderBytes = 32 << 10
+	maxHeaderBytes = 16 << 10
 	// pipelineGrace is the time that calls in the pipeline have for their answer at a stop.
 	pipelineGrace = 5 * time.Second
 	// flushGrace lets the last answers leave before their connections close.
