@@ -13,6 +13,8 @@ COPY --from=files /image/ /
 COPY --from=files --chown=65532:65532 /queue/ /var/lib/phasetree/
 USER 65532:65532
 ENV PATH=/usr/local/bin
+# For a memory limiter at 1024 MiB. Set GOMEMLIMIT to three quarters of any other.
+ENV GOGC=200 GOMEMLIMIT=768MiB
 WORKDIR /var/lib/phasetree
 EXPOSE 4317 4318 8889
 ENTRYPOINT ["/usr/local/bin/otelcol-phasetree"]

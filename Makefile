@@ -25,7 +25,7 @@ endif
 CONFIG ?= config/local.yaml
 
 run: build ## Run the collector on localhost; ENGINE=URL names the server, PROXY=URL stands in front of it
-	bin/otelcol-phasetree --config $(CONFIG)
+	GOGC=$${GOGC:-400} GOMEMLIMIT=$${GOMEMLIMIT:-$$(($${PHASETREE_MEMORY_MIB:-1024} * 3 / 4))MiB} bin/otelcol-phasetree --config $(CONFIG)
 
 test: ## Run the tests, with the race detector and leak checks
 	CGO_ENABLED=1 go test -race ./...

@@ -8,6 +8,7 @@ services:
     environment:
       # The engine as a container sees it.
       ENGINE: ${ENGINE:-http://host.docker.internal:8000}
+      GOGC: "400"
       GOMEMLIMIT: 700MiB
     extra_hosts: ["host.docker.internal:host-gateway"]
     ports: ["127.0.0.1:4317:4317", "127.0.0.1:4318:4318"]

@@ -16,10 +16,10 @@ import (
 	"github.com/phasetree/phasetree/internal/testing/testbed"
 )
 
-// Go settings. Ratios are taken at Go's own; what our default adds is shown apart.
+// Go settings. Ratios are taken at Go's own; what the shipped ones add is shown apart.
 var (
 	equalGC   = []string{"GOGC=100"}
-	defaultGC = []string{"GOGC="}
+	shippedGC = []string{"GOGC=400", "GOMEMLIMIT=768MiB"}
 )
 
 // contender is a collector that is being measured.

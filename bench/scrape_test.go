@@ -56,7 +56,7 @@ func TestScrapingAgainstThePrometheusReceiver(t *testing.T) {
 	large := testbed.Page(t, "sglang-tp2-priority")
 	large += strings.ReplaceAll(large, "sglang:", "sglang:more_")
 	heading("Scraping, against the prometheus receiver",
-		"Page", "Targets", "Stock µs per scrape", "Ours", "Faster", "Without native metrics", "With our GC default", "Peak MiB: stock, ours")
+		"Page", "Targets", "Stock µs per scrape", "Ours", "Faster", "Without native metrics", "With GOGC=400", "Peak MiB: stock, ours")
 	for _, p := range []struct {
 		name, page string
 		// perSecond keeps the slower of the two within a core.
@@ -67,7 +67,7 @@ func TestScrapingAgainstThePrometheusReceiver(t *testing.T) {
 			stock := scrapeCost(t, p.page, targets, interval, true, equalGC, true)
 			full := scrapeCost(t, p.page, targets, interval, false, equalGC, true)
 			lean := scrapeCost(t, p.page, targets, interval, false, equalGC, false)
-			paced := scrapeCost(t, p.page, targets, interval, false, defaultGC, true)
+			paced := scrapeCost(t, p.page, targets, interval, false, shippedGC, true)
 			fmt.Printf("| %s, %d kB | %d | %.0f | %.0f | %.1f× | %.1f× | %.1f× | %.0f, %.0f |\n", p.name, (len(p.page)+500)/1000, targets,
 				stock.micros, full.micros, stock.micros/full.micros, stock.micros/lean.micros, stock.micros/paced.micros, stock.peak, full.peak)
 		}

@@ -142,11 +142,11 @@ func eachTransport(run func(protocol string, batch int)) {
 
 func TestVLLMAgainstStockComponents(t *testing.T) {
 	heading("vLLM phases and histograms, against transform with signal_to_metrics",
-		"Protocol", "Spans per batch", "Stock µs per request", "Ours", "Faster", "With our GC default", "Peak MiB: stock, ours, with our default")
+		"Protocol", "Spans per batch", "Stock µs per request", "Ours", "Faster", "With GOGC=400", "Peak MiB: stock, ours, with GOGC=400")
 	eachTransport(func(protocol string, batch int) {
 		j := job{"vllm", protocol, 16, batch, 1, 2 * turn}
 		exports, requests := j.exports()
-		c := j.race(t, exports, requests, start(t, true, equalGC, nearest()), start(t, false, equalGC, ours), start(t, false, defaultGC, ours))
+		c := j.race(t, exports, requests, start(t, true, equalGC, nearest()), start(t, false, equalGC, ours), start(t, false, shippedGC, ours))
 		fmt.Printf("| %s | %d | %.1f | %.1f | %.2f× | %.2f× | %.0f, %.0f, %.0f |\n",
 			protocol, batch, c[0].micros, c[1].micros, c[0].micros/c[1].micros, c[0].micros/c[2].micros, c[0].peak, c[1].peak, c[2].peak)
 	})
@@ -154,7 +154,7 @@ func TestVLLMAgainstStockComponents(t *testing.T) {
 
 func TestTracesAgainstPassThrough(t *testing.T) {
 	heading("Phases and histograms, against a stock collector that only passes the spans on",
-		"Engine", "Tokens", "Protocol", "Spans per batch", "Stock µs per request", "Ours", "CPU over stock", "With our GC default", "Peak MiB: stock, ours, with our default")
+		"Engine", "Tokens", "Protocol", "Spans per batch", "Stock µs per request", "Ours", "CPU over stock", "With GOGC=400", "Peak MiB: stock, ours, with GOGC=400")
 	for _, engine := range engines() {
 		for _, tokens := range []int{16, 4000} {
 			if tokens > 16 && (engine == "vllm" || engine == "tensorrt_llm") {
@@ -166,7 +166,7 @@ func TestTracesAgainstPassThrough(t *testing.T) {
 				if exports == nil {
 					return
 				}
-				c := j.race(t, exports, requests, start(t, true, equalGC, passThrough), start(t, false, equalGC, ours), start(t, false, defaultGC, ours))
+				c := j.race(t, exports, requests, start(t, true, equalGC, passThrough), start(t, false, equalGC, ours), start(t, false, shippedGC, ours))
 				fmt.Printf("| %s | %d | %s | %d | %.1f | %.1f | %.2f× | %.2f× | %.0f, %.0f, %.0f |\n",
 					engine, tokens, protocol, batch, c[0].micros, c[1].micros, c[1].micros/c[0].micros, c[2].micros/c[0].micros, c[0].peak, c[1].peak, c[2].peak)
 			})
@@ -175,14 +175,14 @@ func TestTracesAgainstPassThrough(t *testing.T) {
 }
 
 func TestTraceScaling(t *testing.T) {
-	heading("Cost per request as the job grows (gRPC, 512 spans per batch, four senders, our GC default)",
+	heading("Cost per request as the job grows (gRPC, 512 spans per batch, four senders, GOGC=400)",
 		"Engine", "µs on one core", "Two cores over one", "Ten times the input over once")
 	for _, engine := range engines() {
 		j := job{engine, "grpc", 16, 512, 4, turn}
 		exports, requests := j.exports()
-		cores := j.race(t, exports, requests, start(t, false, []string{"GOGC=", "GOMAXPROCS=1"}, ours), start(t, false, []string{"GOGC=", "GOMAXPROCS=2"}, ours))
+		cores := j.race(t, exports, requests, start(t, false, []string{"GOGC=400", "GOMAXPROCS=1"}, ours), start(t, false, []string{"GOGC=400", "GOMAXPROCS=2"}, ours))
 		j.turn *= 10
-		long := j.race(t, exports, requests, start(t, false, []string{"GOGC=", "GOMAXPROCS=2"}, ours))
+		long := j.race(t, exports, requests, start(t, false, []string{"GOGC=400", "GOMAXPROCS=2"}, ours))
 		fmt.Printf("| %s | %.1f | %.2f× | %.2f× |\n", engine, cores[0].micros, cores[1].micros/cores[0].micros, long[0].micros/cores[1].micros)
 	}
 }

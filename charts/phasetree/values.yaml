@@ -87,7 +87,7 @@ dashboard:
   labels:
     grafana_dashboard: "1"
 
-# The memory limiter and GOMEMLIMIT follow limits.memory.
+# The memory limiter, the OTLP gate and GOMEMLIMIT follow limits.memory.
 resources:
   requests:
     cpu: 250m

@@ -10,11 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/phasetree/phasetree/internal/base/version"
-	"github.com/phasetree/phasetree/internal/gcpace"
 )
 
 func main() {
-	gcpace.Start()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	// After the first interrupt, a second one ends whatever is blocked.
 	context.AfterFunc(ctx, stop)

@@ -70,7 +70,9 @@ func TestRenderFollowsSizes(t *testing.T) {
 	} {
 		r := kube.Render(t, kube.Example(t, "minimal"), "--set=resources.requests.memory=256Mi,resources.limits.memory="+size+",queue.size="+size)
 		assert.Contains(t, r.StatefulSet.Spec.Template.Spec.Containers[0].Env, corev1.EnvVar{Name: "GOMEMLIMIT", Value: want[0]})
-		assert.Contains(t, r.ConfigMaps["phasetree"]["config.yaml"], want[1])
+		assert.Contains(t, r.StatefulSet.Spec.Template.Spec.Containers[0].Env, corev1.EnvVar{Name: "GOGC", Value: "400"})
+		assert.Contains(t, r.ConfigMaps["phasetree"]["config.yaml"], "memory_"+want[1])
+		assert.Contains(t, r.ConfigMaps["phasetree"]["config.yaml"], " "+want[1])
 		assert.Contains(t, r.ConfigMaps["phasetree"]["config.yaml"], want[2])
 	}
 }

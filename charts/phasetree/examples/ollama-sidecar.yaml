@@ -85,6 +85,7 @@ spec:
             - name: POD_NAMESPACE
               valueFrom:
                 fieldRef: {fieldPath: metadata.namespace}
+            - {name: GOGC, value: "400"}
             - {name: GOMEMLIMIT, value: 180MiB}
           ports:
             - {name: http, containerPort: 11434}

@@ -57,6 +57,12 @@ spec:
                 fieldRef: {fieldPath: "metadata.labels['apps.kubernetes.io/pod-index']"}
             - name: GOMEMLIMIT
               value: {{ div (mul (include "phasetree.memoryMiB" .) 70) 100 }}MiB
+            {{- $named := list }}
+            {{- range .Values.extraEnv }}{{ $named = append $named .name }}{{ end }}
+            {{- if not (has "GOGC" $named) }}
+            - name: GOGC
+              value: "400"
+            {{- end }}
             {{- with .Values.kafka.saslSecret }}
             - name: KAFKA_USERNAME
               valueFrom:
