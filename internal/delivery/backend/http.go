@@ -90,7 +90,7 @@ func (c *httpClient) read(response *http.Response, answer []byte) (Reply, error)
 	mediaType, _, _ := mime.ParseMediaType(response.Header.Get("Content-Type")) // Some backends give none.
 	cause, message := Unavailable, string(answer)
 	switch code := response.StatusCode; {
-	case code/100 == 2 && mediaType == "text/html" && len(answer) > 0:
+	case code/100 == 2 && mediaType == "text/html" && bytes.Contains(answer, []byte("<")):
 		message = "the answer is a web page, not OTLP: check the endpoint"
 	case code/100 == 2:
 		decoded := ptraceotlp.NewExportResponse()

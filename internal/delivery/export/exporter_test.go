@@ -73,14 +73,16 @@ func TestAnErraticBackendLosesNothing(t *testing.T) {
 		"every other":   func(_ *rand.Rand, call int) bool { return call%2 == 0 },
 		"three in four": func(_ *rand.Rand, call int) bool { return call%4 > 0 },
 	} {
-		overBoth(t, name, func() rule {
-			random, call := rand.New(rand.NewPCG(1, 2)), 0
-			return refusing(codes.Internal, func(ptrace.Traces) bool { call++; return fails(random, call) })
-		}, func(t *testing.T, r *rig, s *store) {
-			r.send(t, spans(0, 8))
-			r.settled(t, 8, 0)
-			s.has(t, 8)
-		})
+		for _, code := range []codes.Code{codes.InvalidArgument, codes.Internal} {
+			overBoth(t, name+" "+code.String(), func() rule {
+				random, call := rand.New(rand.NewPCG(1, 2)), 0
+				return refusing(code, func(ptrace.Traces) bool { call++; return fails(random, call) })
+			}, func(t *testing.T, r *rig, s *store) {
+				r.send(t, spans(0, 8))
+				r.settled(t, 8, 0)
+				s.has(t, 8)
+			})
+		}
 	}
 }
 

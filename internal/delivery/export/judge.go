@@ -50,41 +50,39 @@ func (s *sender) known() evidence { return s.note(func(*evidence) {}) }
 
 // controls chooses a span that a healthy backend should take. It may thus arrive several times.
 type controls struct {
-	taken, newest atomic.Pointer[batch]
+	newest atomic.Pointer[batch]
 
-	mu      sync.Mutex
-	current *batch
-	turn    int
+	mu    sync.Mutex
+	taken *batch
+	// fresh prefers what came last, since what was taken last may have grown too old for the backend.
+	fresh bool
 }
 
-// next keeps to one span until it is refused. It then takes turns between what
-// the backend last took, which may have grown too old for it, and what came last.
 func (c *controls) next(emptyWillDo bool) *batch {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.current != nil {
-		return c.current
-	}
-	taken, newest := c.taken.Load(), c.newest.Load()
-	if taken == nil && emptyWillDo {
+	newest := c.newest.Load()
+	switch {
+	case c.taken == nil && emptyWillDo:
 		return new(batch)
+	case newest != nil && (c.taken == nil || c.fresh):
+		return new(newest.smallest())
+	case c.taken != nil && c.taken.len() > 1:
+		c.taken = new(c.taken.smallest())
 	}
-	c.turn++
-	from := taken
-	if taken == nil || newest != nil && c.turn%2 == 0 {
-		from = newest
-	}
-	if from != nil {
-		one := from.smallest()
-		c.current = &one
-	}
-	return c.current
+	return c.taken
+}
+
+func (c *controls) took(b batch) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.taken, c.fresh = &b, false
 }
 
 func (c *controls) refused() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.current = nil
+	c.fresh = !c.fresh
 }
 
 var errNoControl = &backend.Refusal{Message: "the backend has taken no span yet"}
@@ -98,6 +96,8 @@ func (s *sender) sendControl(ctx context.Context, emptyWillDo bool) *backend.Ref
 	_, refusal := s.send(ctx, *control)
 	if refusal != nil {
 		s.controls.refused()
+	} else if control.len() > 0 {
+		s.controls.took(*control)
 	}
 	return refusal
 }
@@ -139,8 +139,10 @@ func (s *sender) judgeFirst(ctx context.Context, todo []batch, met *backend.Refu
 	tooLarge := b.size() >= large && met.Cause != backend.Invalid && met.Cause != backend.Unclear
 	gap, needed := roundGap, rounds
 	switch {
-	case met.Cause == backend.Invalid, met.Cause == backend.TooLarge:
+	case met.Cause == backend.TooLarge && tooLarge:
 		gap, needed = 0, 1
+	case met.Cause == backend.Invalid, met.Cause == backend.TooLarge:
+		gap = 0
 	case met.Cause == backend.Throttled && b.size() <= s.maxSize:
 		gap = 10 * roundGap // for a rate limit to refill
 	case met.Message == known.message && time.Since(known.condemned) < memory:
@@ -155,7 +157,7 @@ func (s *sender) judgeFirst(ctx context.Context, todo []batch, met *backend.Refu
 		if met.Cause == backend.Throttled && known.throttled.After(began) {
 			return undecided, nil
 		}
-		if met.Cause == backend.Unclear && time.Since(known.erratic) < memory {
+		if !tooLarge && time.Since(known.erratic) < memory {
 			needed = erraticRounds
 		}
 		if round >= needed {

@@ -141,7 +141,7 @@ func (s *sender) taken(ctx context.Context, b batch, reply backend.Reply) {
 		s.logger.Warn("The backend took a request only in part, or with a warning", zap.Int("lost_spans", rejected), zap.String("message", reply.Message))
 	}
 	if rejected == 0 {
-		s.controls.taken.Store(&b)
+		s.controls.took(b)
 	}
 	if b.refusals > 0 {
 		s.note(func(e *evidence) { e.erratic = time.Now() })
