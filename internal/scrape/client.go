@@ -82,7 +82,8 @@ func (c *Client) Get(ctx context.Context, u *url.URL, use func(header http.Heade
 		case <-ctx.Done():
 			return transportFailure(ctx.Err())
 		}
-		buffer = bytes.NewBuffer(bytes.Clone(buffer.Bytes())) // too big to keep in the pool
+		// It is too big to keep in the pool.
+		buffer = bytes.NewBuffer(append(make([]byte, 0, max(reply.ContentLength, bigPage)+bytes.MinRead), buffer.Bytes()...))
 		if _, err := buffer.ReadFrom(body); err != nil {
 			return transportFailure(err)
 		}
