@@ -4,12 +4,20 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
+	"os"
+	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.uber.org/zap"
 
+	"github.com/phasetree/phasetree/internal/engine"
+	"github.com/phasetree/phasetree/internal/engine/all"
+	"github.com/phasetree/phasetree/internal/proxy"
 	"github.com/phasetree/phasetree/internal/testing/testbed"
 )
 
@@ -44,7 +52,10 @@ func TestDoctor(t *testing.T) {
 	models := func(owner string) string { return `{"data":[{"id":"the-model","owned_by":"` + owner + `"}]}` }
 	finished := func(instance, engine, n string) string {
 		labels := `{phasetree_engine="` + engine + `",phasetree_instance="` + instance + `"} `
-		return "up" + labels + "1\nphasetree_requests_finished_total" + labels + n + "\n"
+		return "up" + labels + "1\nphasetree_requests_running" + labels + "0\nphasetree_requests_finished_total" + labels + n + "\n"
+	}
+	sample := func(name, instance, engine, more string) string {
+		return name + `{phasetree_engine="` + engine + `",phasetree_instance="` + instance + `"` + more + "} 9\n"
 	}
 	const traced = "phasetree_requests_traced_total"
 	for name, c := range map[string]struct {
@@ -55,7 +66,7 @@ func TestDoctor(t *testing.T) {
 	}{
 		"vLLM": {
 			site: site{"/metrics": testbed.Page(t, "vllm")}, flags: []string{"--collector-host", "gateway"},
-			says: []string{"engine    vLLM", "model     tiny-llama", "phasetree.tokens.cached: needs", "--otlp-traces-endpoint http://gateway:4317"},
+			says: []string{"engine    vLLM", "model     tiny-llama", "phasetree.tokens.cached: needs", "cannot tell", "--otlp-traces-endpoint http://gateway:4317"},
 		},
 		"SGLang's role": {site: site{"/metrics": testbed.Page(t, "sglang-prefill")}, says: []string{"role      prefill", "--enable-trace"}},
 		"TensorRT-LLM without gauges": {
@@ -70,14 +81,43 @@ func TestDoctor(t *testing.T) {
 		"Ollama":   {site: site{"/": "Ollama is running", "/v1/models": models("library")}, says: []string{"engine    Ollama", "the-model", "make run PROXY="}},
 		"LMDeploy": {site: site{"/metrics": testbed.Page(t, "lmdeploy")}, says: []string{"engine    LMDeploy", "make run PROXY="}},
 
+		"SGLang that traces": {
+			site: site{"/metrics": testbed.Page(t, "sglang-prefill"), "/server_info": `{"enable_trace":true}`},
+			says: []string{"tracing   on"}, spares: []string{"--enable-trace"},
+		},
+		"SGLang's router": {
+			site: site{"/v1/models": models("sglang"), "/workers": `{"workers":[{"url":"http://w:1"}],"stats":{"regular_count":1}}`},
+			says: []string{"a router", "servers   http://w:1"}, spares: []string{"--enable-metrics", "--enable-trace"},
+		},
+		"the metrics of SGLang's router": {site: site{"/metrics": "smg_worker_pool_size 2\n"}, says: []string{"SGLang's router"}},
+		"llama.cpp's router": {
+			site: site{"Server": "llama.cpp", "/props": `{"role":"router"}`}, says: []string{"autoload=false"}, spares: []string{"start it with"},
+		},
+		"Triton's API port":    {site: site{"/v2": `{"name":"triton"}`}, says: []string{"8002"}},
+		"TGI before a request": {site: site{"/metrics": "", "/info": `{"router":"text-generation-router"}`}, says: []string{"TGI", "empty"}},
+
 		"llama.cpp without metrics": {site: site{"Server": "llama.cpp"}, problem: true, says: []string{"start it with --metrics"}},
 		"SGLang without metrics":    {site: site{"/v1/models": models("sglang")}, problem: true, says: []string{"--enable-metrics", "the-model"}},
 		"vLLM without stats":        {site: site{"/metrics": "python_info 1\n", "/v1/models": models("vllm")}, problem: true, says: []string{"without --disable-log-stats"}},
-		"Triton's API port":         {site: site{"/v2": `{"name":"triton"}`}, problem: true, says: []string{"8002"}},
-		"TGI before a request":      {site: site{"/metrics": "", "/info": `{"router":"text-generation-router"}`}, problem: true, says: []string{"TGI", "empty"}},
-		"another program":           {site: site{"/metrics": "node_load1 1\n"}, problem: true, says: []string{"no known engine"}},
-		"collector's own metrics":   {site: site{"/metrics": "otelcol_process_uptime 1\n"}, problem: true, says: []string{"prometheus exporter"}},
-		"no key":                    {site: site{"Authorization": "Bearer k"}, problem: true, says: []string{"401", "--header"}},
+		"vLLM with only its API server's series": {
+			site:    site{"/metrics": `vllm:admission_rejections_total{model_name="m",reason="max_num_queued_reqs"} 0` + "\n"},
+			problem: true, says: []string{"without --disable-log-stats"}, spares: []string{"release"},
+		},
+		"vLLM's Rust front end": {
+			site:    site{"/metrics": "# TYPE vllm:hf3fs_num_failed_load counter\n# TYPE vllm:umbp_transfer_bytes counter\n" + testbed.Page(t, "vllm")},
+			problem: true, says: []string{"its tracing is off", "unset VLLM_USE_RUST_FRONTEND"},
+		},
+		"SGLang that does not trace": {
+			site:    site{"/metrics": testbed.Page(t, "sglang-prefill"), "/server_info": `{"enable_trace":false}`},
+			problem: true, says: []string{"its tracing is off", "sglang[tracing]", "unset SGLANG_RUST_SERVER"},
+		},
+		"Triton that does not trace": {
+			site:    site{"/v2": `{"name":"triton"}`, "/v2/trace/setting": `{"trace_level":["OFF"],"trace_mode":"opentelemetry"}`},
+			problem: true, says: []string{"its tracing is off"},
+		},
+		"another program":         {site: site{"/metrics": "node_load1 1\n"}, problem: true, says: []string{"no known engine"}},
+		"collector's own metrics": {site: site{"/metrics": "otelcol_process_uptime 1\n"}, problem: true, says: []string{"prometheus exporter"}},
+		"no key":                  {site: site{"Authorization": "Bearer k"}, problem: true, says: []string{"401", "--header"}},
 		"key": {
 			site: site{"Authorization": "Bearer k", "/metrics": testbed.Page(t, "lmdeploy")}, flags: []string{"-H", "Authorization: Bearer k"},
 			says: []string{"example-model"},
@@ -95,8 +135,38 @@ func TestDoctor(t *testing.T) {
 			problem: true, says: []string{"a has finished 9 requests, but", "--enable-trace", "b has finished 4", "PROXY=", "c cannot be scraped"},
 		},
 		"collector with traces from nowhere": {
-			site:    site{"/metrics": finished("a", "vllm", "9") + finished("front", "dynamo", "9") + traced + `{phasetree_engine="vllm"} 9` + "\n" + traced + `{phasetree_engine="dynamo"} 9` + "\n"},
-			problem: true, says: []string{"OTEL_RESOURCE_ATTRIBUTES=phasetree.instance=a"}, spares: []string{"front has"},
+			site: site{"/metrics": finished("a", "vllm", "9") + finished("front", "dynamo", "9") + finished("t", "tgi", "9") +
+				sample("gen_ai_server_time_to_first_token_seconds_count", "front", "dynamo", "") +
+				sample(traced, "", "vllm", "") + sample(traced, "", "dynamo", "") + sample(traced, "", "tgi", "")},
+			problem: true,
+			says:    []string{"OTEL_RESOURCE_ATTRIBUTES=phasetree.instance=a", "OTEL_SERVICE_NAME=front", "--otlp-service-name t", "unnamed Dynamo: not scraped, 9 traced"},
+			spares:  []string{"phasetree.instance=front", "phasetree.instance=t"},
+		},
+		"collector whose traces missed their target": {
+			site:    site{"/metrics": sample("phasetree_requests_finished_total", "a", "vllm", `,gen_ai_request_model="m"`) + sample(traced, "a", "vllm", "")},
+			problem: true, says: []string{"lack its model", "phasetree.instance=a"},
+		},
+		"collector with one name in two namespaces": {
+			site: site{"/metrics": sample("phasetree_requests_finished_total", "a", "vllm", `,k8s_namespace_name="x"`) +
+				sample("phasetree_requests_finished_total", "a", "vllm", `,k8s_namespace_name="y"`) + sample(traced, "a", "vllm", `,k8s_namespace_name="x"`)},
+			problem: true, says: []string{"y.a has finished"}, spares: []string{"x.a has"},
+		},
+		"collector with a server whose metrics are off": {
+			site: site{"/metrics": sample("up", "a", "vllm", "") + sample(traced, "a", "vllm", "")}, problem: true, says: []string{"--disable-log-stats"},
+		},
+		"collector with llama.cpp and no proxy": {
+			site: site{"/metrics": sample("phasetree_tokens_output_total", "a", "llama_cpp", "")}, problem: true, says: []string{"9 tokens", "PROXY="},
+		},
+		"collector with a proxy": {
+			site: site{"/metrics": sample("phasetree_requests_finished_total", "a", "ollama", "")}, says: []string{"a: 9 requests through the proxy"},
+		},
+		"collector with refusals alone": {
+			site: site{"/metrics": sample("phasetree_requests_finished_total", "a", "sglang", `,phasetree_outcome="rejected"`)}, says: []string{"0 traced"},
+		},
+		"collector with Dynamo's workers": {
+			site: site{"/metrics": finished("front", "dynamo", "9") + sample(traced, "front", "dynamo", "") + finished("bare", "dynamo", "9") +
+				finished("inner", "vllm", "9") + sample("dynamo_component_requests_total", "inner", "", "")},
+			says: []string{"bare: 9 requests finished, 0 traced", "inner: 9 requests finished, 0 traced"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -133,6 +203,38 @@ func TestDoctorTakesReplicasTogether(t *testing.T) {
 	out, err := runDoctor(t, scrapes.URL, traces.URL)
 	require.NoError(t, err)
 	assert.Contains(t, out, "a: 9 requests finished, 9 traced")
+}
+
+func TestDoctorKnowsTheProxy(t *testing.T) {
+	for name, behind := range map[string]site{"Ollama": {"/": "Ollama is running"}, "none that is known": {}} {
+		upstream := httptest.NewServer(behind)
+		defer upstream.Close()
+		address, err := url.Parse(upstream.URL)
+		require.NoError(t, err)
+		server := httptest.NewServer(proxy.New(proxy.Settings{Upstream: address, Transport: upstream.Client().Transport, Now: time.Now, Logger: zap.NewNop()}))
+		defer server.Close()
+		out, err := runDoctor(t, server.URL)
+		require.NoError(t, err)
+		assert.Contains(t, out, "engine    "+name)
+		assert.Contains(t, out, "this is the collector's inference_proxy")
+		assert.NotContains(t, out, "PROXY=")
+	}
+}
+
+// The end-to-end tests run the pages' commands, so this ties the doctor's advice to real engines.
+func TestDoctorAdvisesWhatTheEnginesPagesDo(t *testing.T) {
+	setting := regexp.MustCompile(`--[a-z_-]+|\S+=\S+|\S+:431[78]\S*|\b[A-Z]+_[A-Z_]+\b`)
+	for _, e := range all.All {
+		if len(e.Setup.Tracing) == 0 {
+			continue
+		}
+		page, err := os.ReadFile(testbed.Path(t, "docs", "engines", strings.ReplaceAll(e.Name, "_", "-")+".md"))
+		require.NoError(t, err)
+		advice := strings.ReplaceAll(strings.Join(e.Setup.Tracing, " "), engine.CollectorHost, "localhost")
+		for _, word := range setting.FindAllString(advice+" "+strings.ReplaceAll(e.Setup.Naming, "="+engine.TargetName, ""), -1) {
+			assert.True(t, strings.Contains(string(page), word), "the page of %s lacks %s", e.Title, word)
+		}
+	}
 }
 
 func TestDoctorRefusesBadArguments(t *testing.T) {

@@ -37,6 +37,12 @@ type Call struct {
 	Engine *engine.Engine
 }
 
+// The proxy answers this one path itself, so that the doctor can tell it from the engine behind it.
+const (
+	IdentityPath = "/.well-known/phasetree"
+	Identity     = "inference_proxy\n"
+)
+
 // Settings configure a proxy.
 type Settings struct {
 	// Upstream has a scheme and a host, and no path.
@@ -79,6 +85,10 @@ func New(settings Settings) *Proxy {
 func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if !p.hosts.allow(r) {
 		http.Error(w, "phasetree: this Host is not allowed; add its name to the inference_proxy receiver's allowed_hosts", http.StatusForbidden)
+		return
+	}
+	if r.URL.Path == IdentityPath {
+		_, _ = io.WriteString(w, Identity) // The client may have left.
 		return
 	}
 	// Keeps net/http from guessing a type where the engine gave none.

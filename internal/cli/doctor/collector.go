@@ -1,17 +1,17 @@
 package doctor
 
 import (
+	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/phasetree/phasetree/internal/engine"
 	"github.com/phasetree/phasetree/internal/engine/all"
 	"github.com/phasetree/phasetree/internal/model/attr"
+	"github.com/phasetree/phasetree/internal/model/instance"
 	"github.com/phasetree/phasetree/internal/model/metric"
 	"github.com/phasetree/phasetree/internal/scrape/page"
-	"github.com/phasetree/phasetree/internal/view/terminal"
 )
 
 // exported is a name as a Prometheus exporter spells it, before any suffix.
@@ -29,108 +29,136 @@ func isCollectors(p *page.Page) bool {
 	})
 }
 
-// server is an instance of an engine. Either may be unknown.
-type server struct {
-	name   string
+// key names a server; or, with no ID, all of an engine's servers that have none.
+type key struct {
+	instance.ID
 	engine *engine.Engine
 }
 
-// tally is what a collector's page says of a server.
-type tally struct {
-	finished, traced       float64
-	scraped, counted, down bool
+// server is what a collector's page says of one server.
+type server struct {
+	// engine is nil if it is unknown. host is set if the server is a worker of that engine's.
+	engine, host *engine.Engine
+	// scraped holds the sum of each metric that comes from its page or from the proxy.
+	scraped map[*metric.Def]float64
+	// served leaves out the requests that were refused or failed, which may have no span.
+	served float64
+	// models are those that its metrics name.
+	models map[string]bool
+	// traced counts its traces, and named those of them that have a model.
+	traced, named float64
 }
 
-func talliesOn(p *page.Page) map[server]*tally {
-	tallies := map[server]*tally{}
+// defOf finds which of our metrics a family is. The exporter may put a
+// namespace in front and a unit behind, and page.Read renames a bare up.
+func defOf(family string) *metric.Def {
+	if strings.HasSuffix(family, "_"+metric.Up.Name) {
+		return metric.Up
+	}
+	for _, def := range slices.Concat(metric.Scraped, []*metric.Def{metric.RequestsTraced}) {
+		if strings.Contains(family, exported(def.Name)) {
+			return def
+		}
+	}
+	return nil
+}
+
+// hostOf finds the engine whose workers have a family beside those of the engine inside them.
+func hostOf(family string) *engine.Engine {
+	for _, e := range all.All {
+		if e.Metrics.Hosts() && slices.ContainsFunc(e.Metrics.Dialects, func(d engine.Dialect) bool {
+			return d.Hosts && strings.HasPrefix(family, d.Prefixes[0])
+		}) {
+			return e
+		}
+	}
+	return nil
+}
+
+func serversOn(p *page.Page) map[key]*server {
+	servers := map[key]*server{}
 	for _, f := range p.Families {
-		isFinished := strings.Contains(f.Name, exported(metric.RequestsFinished.Name))
-		isTraced := strings.Contains(f.Name, exported(metric.RequestsTraced.Name))
-		// The exporter may put a namespace in front, and page.Read renames a bare up.
-		isUp := strings.HasSuffix(f.Name, "_"+metric.Up.Name)
-		for _, series := range f.Series {
-			s := server{series.Labels.Get(exported(attr.Instance)), all.ByName(series.Labels.Get(exported(attr.Engine)))}
-			if !isTraced && (s.name == "" || !isFinished && !isUp) {
-				continue
-			}
-			if tallies[s] == nil {
-				tallies[s] = new(tally)
-			}
-			switch t, value := tallies[s], p.Values[series.Value]; {
-			case isTraced:
-				t.traced += value
-			case isFinished:
-				t.scraped, t.counted, t.finished = true, true, t.finished+value
-			default:
-				t.scraped, t.down = true, value == 0
-			}
-		}
-	}
-	return tallies
-}
-
-// judgeCollectors takes all collectors together, since one replica may scrape
-// a server whose traces another takes.
-func judgeCollectors(visits []visit) {
-	scraped, traced, strays := map[string]bool{}, map[string]float64{}, map[*engine.Engine]float64{}
-	for _, v := range visits {
-		for s, t := range v.tallies {
-			scraped[s.name] = scraped[s.name] || t.scraped
-			traced[s.name] += t.traced
-		}
-	}
-	for _, v := range visits {
-		for s, t := range v.tallies {
-			if !scraped[s.name] {
-				strays[s.engine] += t.traced
-			}
-		}
-	}
-	for _, v := range visits {
-		if v.tallies == nil {
+		def, host := defOf(f.Name), hostOf(f.Name)
+		if def == nil && host == nil {
 			continue
 		}
-		servers := slices.SortedFunc(maps.Keys(v.tallies), func(a, b server) int { return strings.Compare(a.name, b.name) })
-		servers = slices.DeleteFunc(servers, func(s server) bool { return !v.tallies[s].scraped })
-		lines := make([]string, len(servers))
-		for i, s := range servers {
-			lines[i] = fmt.Sprintf("%s: %s, %.0f traced", terminal.Text(s.name), v.tallies[s], traced[s.name])
+		for _, series := range f.Series {
+			label := func(name string) string { return series.Labels.Get(exported(name)) }
+			e, k := all.ByName(label(attr.Engine)), key{ID: instance.ID{Namespace: label(attr.Namespace), Name: label(attr.Instance)}}
+			if !k.Known() {
+				if def != metric.RequestsTraced {
+					continue
+				}
+				k = key{engine: e}
+			}
+			s := servers[k]
+			if s == nil {
+				s = &server{scraped: map[*metric.Def]float64{}, models: map[string]bool{}}
+				servers[k] = s
+			}
+			s.host = cmp.Or(s.host, host)
+			if def != nil {
+				s.add(def, p.Values[series.Value], e, label(attr.Model), label(attr.Outcome))
+			}
 		}
-		v.add("collector", fmt.Sprintf("servers with metrics: %d", len(servers)))
-		v.add("servers", lines...)
-		for _, s := range servers {
-			v.judge(s, traced[s.name], strays[s.engine])
+	}
+	return servers
+}
+
+func (s *server) add(def *metric.Def, value float64, e *engine.Engine, model, outcome string) {
+	if def == metric.RequestsTraced {
+		s.engine = cmp.Or(s.engine, e)
+		s.traced += value
+		if model != "" {
+			s.named += value
 		}
+		return
+	}
+	s.engine = cmp.Or(e, s.engine)
+	s.scraped[def] += value
+	if model != "" {
+		s.models[model] = true
+	}
+	if def == metric.RequestsFinished && slices.Contains([]string{metric.OutcomeSuccess, metric.OutcomeUnknown, ""}, outcome) {
+		s.served += value
 	}
 }
 
-func (t *tally) String() string {
+func (s *server) has(def *metric.Def) bool {
+	_, ok := s.scraped[def]
+	return ok
+}
+
+func (s *server) down() bool { return s.has(metric.Up) && s.scraped[metric.Up] == 0 }
+
+// proxied reports whether the count of its requests is the proxy's own, which traces them too.
+func (s *server) proxied() bool {
+	return s.has(metric.RequestsFinished) && s.engine != nil && needsProxy(s.engine) && slices.Contains(s.engine.Replies.Lacks, metric.RequestsFinished)
+}
+
+// work says what the server has done that should have left a trace; empty if nothing.
+func (s *server) work() string {
 	switch {
-	case t.counted:
-		return fmt.Sprintf("%.0f requests finished", t.finished)
-	case t.down:
+	case s.served > 0:
+		return fmt.Sprintf("has finished %.0f requests", s.scraped[metric.RequestsFinished])
+	case !s.has(metric.RequestsFinished) && s.scraped[metric.TokensOutput] > 0 && needsProxy(s.engine):
+		return fmt.Sprintf("has generated %.0f tokens", s.scraped[metric.TokensOutput])
+	default:
+		return ""
+	}
+}
+
+func (s *server) String() string {
+	switch {
+	case s.down():
 		return "down"
+	case s.proxied():
+		return fmt.Sprintf("%.0f requests through the proxy", s.scraped[metric.RequestsFinished])
+	case s.has(metric.RequestsFinished):
+		return fmt.Sprintf("%.0f requests finished", s.scraped[metric.RequestsFinished])
+	case len(s.scraped) == 0:
+		return "not scraped"
 	default:
 		return "no count of requests"
-	}
-}
-
-// judge reports a server's problem. strays counts its engine's traces that belong to no scraped server.
-func (v *visit) judge(s server, traced, strays float64) {
-	name, t := terminal.Text(s.name), v.tallies[s]
-	switch {
-	case t.down:
-		v.problem(name+" cannot be scraped", "the collector's log names the cause; or run the doctor on that server's address")
-	case t.finished == 0 || traced > 0 || s.engine == nil:
-	case strays == 0:
-		v.problem(fmt.Sprintf("%s has finished %.0f requests, but the collector has no trace from it", name, t.finished),
-			append(v.tracing(s.engine, "URL"),
-				"if that is done, send it a request and look again in 30 s; if the collector has replicas, give the address of each")...)
-	// Traces that are made from records or by the proxy need not bear the target's name.
-	case s.engine.Spans != nil && s.engine.Records == nil:
-		v.problem(fmt.Sprintf("%s has finished %.0f requests, but no trace is known to be its own; %.0f of %s match no one target",
-			name, t.finished, strays, s.engine.Title),
-			slices.Insert(v.tracing(s.engine, "URL"), 0,
-				"OTEL_RESOURCE_ATTRIBUTES="+attr.Instance+"="+name+" in its environment; and if it does not trace yet:")...)
 	}
 }

@@ -67,8 +67,8 @@ type visit struct {
 	*Report
 	client  *scrape.Client
 	address url.URL
-	// tallies is set if the address is a collector's.
-	tallies map[server]*tally
+	// servers is set if the address is a collector's.
+	servers map[key]*server
 }
 
 func (v *visit) examine(ctx context.Context) {
@@ -79,14 +79,18 @@ func (v *visit) examine(ctx context.Context) {
 		v.fail(failure)
 		return
 	case failure == nil && isCollectors(&reader.Page):
-		v.tallies = talliesOn(&reader.Page)
+		v.servers = serversOn(&reader.Page)
 		return
 	}
 	plan := reader.Plan
 	e, models := plan.Engine, plan.Models
 	if e == nil {
+		// A router passes other probes on to its servers, so it is looked for first.
+		if v.front(ctx) {
+			return
+		}
 		if e = v.probe(ctx); e == nil {
-			v.stranger(reader, failure)
+			v.stranger(ctx, reader, failure)
 			return
 		}
 		v.get(ctx, engine.ModelsPath, func(body []byte) { models = engine.ModelsIn(body) })
@@ -98,19 +102,42 @@ func (v *visit) examine(ctx context.Context) {
 	v.add("model", foreign(models)...)
 	v.add("role", string(plan.Role))
 	switch {
+	case e.Setup.Always != nil && failure == nil && !plan.Gives(mapping.Row{Metric: e.Setup.Always}):
+		v.problem("its metrics are off", e.Setup.Metrics)
 	case plan.Engine != nil:
 		v.add("page", foreign([]string{reader.URL().Path})...)
 		v.metrics(e, plan)
 	case e.Metrics == nil:
 		v.add("page", "none: "+e.Title+" has no metrics of its own")
 	case failure == nil && len(reader.Page.Families) == 0:
-		v.problem("its metrics page is empty", "send it a request and look again; if it stays empty, "+e.Setup.Metrics)
+		v.add("page", "empty, as it is before the first request")
 	case failure == nil || failure.Reason == scrape.NoPage:
 		v.problem("it shows none of its metrics here", e.Setup.Metrics)
 	default:
 		v.fail(failure)
 	}
-	v.phases(e)
+	v.phases(ctx, e)
+}
+
+// front reports on an address that is not meant to have a page, if this is one.
+func (v *visit) front(ctx context.Context) bool {
+	for _, e := range all.All {
+		for _, front := range e.Setup.Fronts {
+			if !v.matches(ctx, front.Probe) {
+				continue
+			}
+			v.add("engine", front.Title)
+			v.add("page", front.Page)
+			if front.Servers != nil {
+				v.get(ctx, front.Probe.Path, func(body []byte) { v.add("servers", foreign(front.Servers(body))...) })
+			}
+			if !front.Remote {
+				v.phases(ctx, e)
+			}
+			return true
+		}
+	}
+	return false
 }
 
 func (v *visit) fail(failure *scrape.Failure) {
@@ -128,8 +155,11 @@ func (v *visit) fail(failure *scrape.Failure) {
 	v.problem(terminal.Text(failure.Err.Error()), remedy)
 }
 
-func (v *visit) stranger(reader *scrape.Reader, failure *scrape.Failure) {
+func (v *visit) stranger(ctx context.Context, reader *scrape.Reader, failure *scrape.Failure) {
 	switch {
+	case (failure == nil || failure.Reason == scrape.NoPage) && v.isProxy(ctx):
+		v.add("engine", "none that is known by name")
+		v.add("tracing", byProxy)
 	case failure != nil:
 		v.fail(failure)
 	case len(reader.Page.Families) == 0:
@@ -146,6 +176,13 @@ func (v *visit) stranger(reader *scrape.Reader, failure *scrape.Failure) {
 func (v *visit) probe(ctx context.Context) *engine.Engine {
 	e, _ := proxy.Detect(ctx, v.Client, &v.address, all.All) // the page's failure says more
 	return e
+}
+
+func (v *visit) matches(ctx context.Context, probe engine.Probe) (found bool) {
+	if probe.Body != nil {
+		v.get(ctx, probe.Path, func(body []byte) { found = probe.Body.Match(body) })
+	}
+	return found
 }
 
 // get calls use only if the server has the path.
@@ -170,41 +207,9 @@ func (v *visit) metrics(e *engine.Engine, plan *mapping.Plan) {
 		case hinted >= 0:
 			missing = append(missing, fmt.Sprintf("%s: needs %s", row, rules[hinted].Needs))
 		default:
-			missing = append(missing, fmt.Sprintf("%s: the page has no %s, as before a first request or in an older release", row, rules[0].Names()[0]))
+			missing = append(missing, fmt.Sprintf("%s: the page has no %s; some series appear only with their first request", row, rules[0].Names()[0]))
 		}
 	}
 	v.add("metrics", given...)
 	v.add("missing", missing...)
-}
-
-func (v *visit) phases(e *engine.Engine) {
-	var kinds []string
-	for _, kind := range e.Setup.Phases {
-		kinds = append(kinds, kind.String())
-	}
-	v.add("phases", strings.Join(kinds, ", ")+" ("+e.Setup.Limit+")")
-	base := url.URL{Scheme: v.address.Scheme, Host: v.address.Host}
-	v.add("tracing", v.tracing(e, base.String())...)
-	if e.Replies != nil {
-		var names []string
-		for _, def := range e.Replies.Lacks {
-			names = append(names, def.Name)
-		}
-		v.add("by proxy", names...)
-	}
-}
-
-// tracing lists the steps that give an engine's requests their phases.
-func (d *Doctor) tracing(e *engine.Engine, address string) []string {
-	if len(e.Setup.Tracing) == 0 {
-		return []string{
-			e.Title + " sends no traces, so its clients must go through the inference_proxy receiver:",
-			"make run PROXY=" + address,
-		}
-	}
-	steps := slices.Clone(e.Setup.Tracing)
-	for i, step := range steps {
-		steps[i] = strings.ReplaceAll(step, engine.CollectorHost, d.CollectorHost)
-	}
-	return steps
 }
