@@ -5,6 +5,8 @@ export GOFLAGS += -trimpath
 VERSION := $(shell sed -n 's/^  version: //p' builder-config.yaml)
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := bin/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
+RUFF_VERSION := 0.17.5
+RUFF := bin/tools/ruff-$(RUFF_VERSION)/bin/ruff
 FUZZTIME ?= 1m
 
 .PHONY: build demo run test e2e bench fuzz lint generate check-generated clean help
@@ -40,12 +42,17 @@ fuzz: ## Run each fuzzer for FUZZTIME
 	git grep -o '^func Fuzz[A-Za-z]*' -- '*_test.go' | while IFS=': ' read -r file _ name; do \
 		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1x "./$$(dirname $$file)" || exit; done
 
-lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
+lint: $(GOLANGCI_LINT) $(RUFF) ## Run go vet, golangci-lint, and ruff on the Python that drives engines in tests
+	$(RUFF) check --no-cache e2e
+	$(RUFF) format --no-cache --check e2e
 	go vet -tags e2e ./...
 	$(GOLANGCI_LINT) run
 
 $(GOLANGCI_LINT):
 	GOBIN=$(abspath $(@D)) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
+
+$(RUFF):
+	python3 -m pip install -q --only-binary :all: --target $(dir $(@D)) ruff==$(RUFF_VERSION)
 
 generate: ## Write all generated files again
 	go tool builder --config builder-config.yaml --skip-compilation --skip-get-modules
