@@ -36,7 +36,8 @@ func TestDynamo(t *testing.T) {
 			"decode_forward":  {"first_token", "last_token"},
 		})
 		l.labelled(requests, attr.Model, model)
-		l.doctor(dynamoAddress+" localhost:9090 "+collectorPage, healthy, "engine +Dynamo", "model +MODEL", "16 requests finished, 16 traced")
+		l.doctor(dynamoAddress+" localhost:9090 "+collectorPage, healthy, "engine +Dynamo", "model +MODEL",
+			`16 requests finished, 16 traced\n$`) // and no more: a request's record must not count again
 	})
 }
 

@@ -50,6 +50,8 @@ func inLab(t *testing.T, engine string, test func(*lab)) {
 	if dir == "" {
 		dir = testbed.Path(t, "bin", "tools", engine+".d")
 		testbed.Run(t, nil, filepath.Join(rigs, "install.sh"), engine, dir)
+		dir, err := filepath.EvalSymlinks(dir) // Python's compiled files are kept by path.
+		require.NoError(t, err)
 		again := exec.CommandContext(t.Context(), "unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child",
 			"sh", "-ec", `ip link set lo up; "$@"; exit`, "sh", os.Args[0], "-test.run=^"+t.Name()+"$", "-test.v")
 		again.Env = append(os.Environ(), "RIG_DIR="+dir)

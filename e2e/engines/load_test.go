@@ -5,6 +5,7 @@ package engines
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -64,7 +65,7 @@ type sent struct {
 
 // send plays a load, each call in a trace of its own, and returns when all are answered.
 func (l *lab) send(to api, calls ...call) []sent {
-	answered := make([]sent, len(calls))
+	answered, failures := make([]sent, len(calls)), make([]error, len(calls))
 	var wg sync.WaitGroup
 	for i, c := range calls {
 		l.calls++
@@ -73,11 +74,11 @@ func (l *lab) send(to api, calls ...call) []sent {
 		wg.Go(func() {
 			time.Sleep(c.after)
 			answered[i] = sent{traceID, time.Now()}
-			assert.NoError(l.t, l.post(url, body, traceID))
+			failures[i] = l.post(url, body, traceID)
 		})
 	}
 	wg.Wait()
-	require.False(l.t, l.t.Failed())
+	require.NoError(l.t, errors.Join(failures...))
 	return answered
 }
 

@@ -71,7 +71,7 @@ func TestSGLangPrefillAndDecode(t *testing.T) {
 				if span.Attr(attr.Phase) == "kv_transfer" {
 					shown, timing := r.length(span.Name()), span.Attr(attr.Timing)
 					t.Logf("a transfer of %v, seen after %v: %v, %s", r.truth.between("kv_sent", "kv_moved"), seen, shown, timing)
-					assert.True(t, timing == "estimated" || shown < seen+2*medianError, "the transfer holds the prefill server's next step")
+					assert.True(t, timing == "estimated" || shown < seen+medianError, "the transfer holds the prefill server's next step")
 				}
 			}
 		}

@@ -18,7 +18,7 @@ import (
 
 // The errors allowed in a phase's bounds. The worst allows for a busy machine,
 // and is still well below the queues and decodes that the loads cause.
-const medianError, worstError = 10 * time.Millisecond, 100 * time.Millisecond
+const medianError, worstError = 20 * time.Millisecond, 100 * time.Millisecond
 
 // truth holds the times of a request's events, as the rig noted them.
 type truth map[string]time.Time

@@ -34,7 +34,7 @@ func (v *visit) phases(ctx context.Context, e *engine.Engine) {
 	case v.matches(ctx, e.Setup.Traced):
 		v.add("tracing", "on; the collector's metrics page shows whether the traces arrive")
 	default:
-		v.add("tracing", slices.Insert(steps, 0, "cannot tell from here: give the address of the collector's metrics page too. To turn it on:")...)
+		v.add("tracing", slices.Insert(steps, 0, "cannot tell from here; the collector's metrics page shows it. To turn it on:")...)
 	}
 	if e.Replies != nil {
 		var names []string

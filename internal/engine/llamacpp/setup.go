@@ -12,7 +12,7 @@ var setup = engine.Setup{
 	Fronts: []engine.Front{{
 		Probe: engine.Probe{Path: "/props", Body: regexp.MustCompile(`"role":\s*"router"`)},
 		Title: "llama.cpp in router mode",
-		Page:  "one for each model, with --metrics: /metrics?model=NAME&autoload=false, without which a scrape loads the model",
+		Page:  "one for each model, if started with --metrics: /metrics?model=NAME&autoload=false; keep autoload=false, or a scrape loads the model",
 	}},
 	Metrics: "start it with --metrics",
 	Phases:  []phase.Kind{phase.Queue, phase.Prefill, phase.Decode},
