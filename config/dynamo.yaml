@@ -35,8 +35,8 @@ processors:
   phasetree: {}
 
 connectors:
-  # The workers' engine: vllm, sglang or tensorrt_llm. Only a disaggregated
-  # request that has a record and no span needs it.
+  # The workers' engine: vllm, sglang or tensorrt_llm. Only disaggregated
+  # serving that sends records and no spans needs it.
   dynamo: {backend: "${env:DYNAMO_BACKEND:-}"}
   phase_metrics: {}
 

@@ -62,7 +62,7 @@ kafka:
 # Takes Dynamo's OTLP logs, which come with its spans. Request records are used, and the rest discarded.
 dynamo:
   enabled: false
-  backend: "" # vllm, sglang or tensorrt_llm; for disaggregated requests that have a record and no span
+  backend: "" # vllm, sglang or tensorrt_llm; for disaggregated serving that sends no spans
 
 # Holds acknowledged spans while the backend is away.
 queue:

@@ -80,7 +80,7 @@ func (js *joins) addSpan(key spanio.Key, r *phase.Request) *join {
 func (rd *reader) ReadRecord(span ptrace.Span, r *phase.Request) engine.StandIn {
 	record := standInRecord(span)
 	record.fill(r)
-	rd.models.add(r.Worker, record.model)
+	rd.workers.add(r.Worker, record.model, "")
 	id, ofBatch := cutPromptNumber(record.id)
 
 	rd.joins.mu.Lock()
@@ -89,7 +89,7 @@ func (rd *reader) ReadRecord(span ptrace.Span, r *phase.Request) engine.StandIn 
 	if !ofBatch && !j.settled {
 		j.record = record
 	}
-	return standIn{j, rd.models}
+	return standIn{j, record, rd.workers}
 }
 
 // cutPromptNumber knows that each prompt of a batch has a record, whose id is the request's and a number.
@@ -105,15 +105,25 @@ func cutPromptNumber(id string) (string, bool) {
 }
 
 type standIn struct {
-	join   *join
-	models *models
+	join    *join
+	record  *Record
+	workers *workers
 }
 
 func (s standIn) Superseded(r *phase.Request, last bool) bool {
-	if last {
-		r.Model = cmp.Or(r.Model, s.models.of(r.Worker))
+	hasSpan := s.join.hasSpan(last)
+	if hasSpan || !last {
+		return hasSpan
 	}
-	return s.join.hasSpan(last)
+	w := s.workers.get(r.Worker)
+	r.Model = cmp.Or(r.Model, w.model)
+	if s.record.backend == "" && w.backend != "" {
+		record := *s.record
+		record.backend = w.backend
+		r.Phases, r.Note, r.Skips = nil, "", [phase.NumReasons]uint8{}
+		record.fill(r)
+	}
+	return false
 }
 
 // hasSpan with last set makes the record the request, if there is no span.

@@ -109,6 +109,20 @@ func TestWorkerOfSeveralModelsGivesARecordNone(t *testing.T) {
 	assert.Empty(t, unsampled.Attr(attr.Model))
 }
 
+func TestSampledSpansTellARecordItsBackend(t *testing.T) {
+	for _, run := range []string{"pd", "pd-round-robin", "pd-bootstrap"} {
+		rows := truths(t, run)
+		sampled := spantest.Without(testbed.Spans(spansOf(t, run)...), func(s testbed.Span) bool { return s.TraceID().String() != rows[0].TraceID })
+		requests := requestsOf(t, spantest.New(t, assemble.Settings{}).Send(recordsOf(t, run, "", true)...).Send(sampled).Finish())
+		for _, row := range rows {
+			if row.Outcome == "success" {
+				checkBounds(t, row, requests[row.RequestID])
+				assert.Empty(t, requests[row.RequestID].Attr(attr.Note))
+			}
+		}
+	}
+}
+
 func TestSpanAfterItsRecordHasLeftIsNoSecondRequest(t *testing.T) {
 	r := spantest.New(t, assemble.Settings{}).Send(recordsOf(t, "pd", "vllm", false)...).Send(spansOf(t, "pd")...)
 	assert.Len(t, requestsOf(t, r.Finish()), len(truths(t, "pd")))

@@ -29,7 +29,7 @@ const (
 var errBadMember = fmt.Errorf("a gzip member is cut off, damaged or over %d MiB", maxMember>>20)
 
 var records = engine.Records{
-	BackendUsage: "the `engine` behind Dynamo's records: vllm, sglang or tensorrt_llm; only a disaggregated request with no span needs it",
+	BackendUsage: "the `engine` behind Dynamo's records: vllm, sglang or tensorrt_llm; only disaggregated serving with no spans needs it",
 	CheckBackend: func(backend string) error { return Backend(backend).Validate() },
 	FromText: func(text, backend string) (ptrace.Traces, error) {
 		td := ptrace.NewTraces()

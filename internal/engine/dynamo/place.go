@@ -71,6 +71,18 @@ func (a *attempt) returnsToken() bool {
 	return a.prefill != nil && a.stream != nil && phase.Between(a.prefill.Start, a.stream.Start) > a.prefill.Duration()/2
 }
 
+// backend is one that hands a request over as this attempt shows; empty if it had no hand-over.
+func (a *attempt) backend() Backend {
+	switch {
+	case a.prefill == nil || a.stream == nil:
+		return ""
+	case a.returnsToken():
+		return "vllm"
+	default:
+		return "sglang"
+	}
+}
+
 // place adds the phases of a request whose first token came at first, which may be zero.
 func place(r *phase.Request, attempts []attempt, first pcommon.Timestamp) {
 	reached := r.Start

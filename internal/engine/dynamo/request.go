@@ -93,7 +93,7 @@ func (p *request) Resolve(r *phase.Request, last bool) bool {
 		r.Model, r.Note = "", "the frontend serves no such model"
 	}
 	if !refused {
-		p.reader.models.add(r.Worker, below.Summary.Model)
+		p.reader.workers.add(r.Worker, below.Summary.Model, "")
 	}
 	record := p.join.recorded()
 	if record != nil {
@@ -107,6 +107,9 @@ func (p *request) Resolve(r *phase.Request, last bool) bool {
 	case len(attempts) > 0:
 		first := p.firstToken(r, &below, record, attempts)
 		place(r, attempts, first)
+		if r.Ending == phase.Completed {
+			p.reader.workers.add(r.Worker, "", attempts[0].backend())
+		}
 	case record != nil:
 		record.addPhases(r)
 	case below.Routed != 0:

@@ -100,11 +100,11 @@ type reader struct {
 	memory   *engine.Memory
 	children *engine.Notes[children] // by parent
 	joins    *joins
-	models   *models
+	workers  *workers
 }
 
 func newReader(memory *engine.Memory, options engine.Options) engine.SpanReader {
-	return &reader{memory: memory, children: engine.NewNotes[children](memory, Name), joins: newJoins(options), models: newModels()}
+	return &reader{memory: memory, children: engine.NewNotes[children](memory, Name), joins: newJoins(options), workers: newWorkers()}
 }
 
 func (rd *reader) Note(span ptrace.Span, _ engine.Class) bool {

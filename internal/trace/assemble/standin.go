@@ -70,6 +70,7 @@ func (b *Batch) addStandIn(reader int, span ptrace.Span, wait bool) (taken bool)
 	d.request = request{key: spanio.KeyOf(span), reader: reader}
 	b.resources[d.resource].begin(&d.Request, span, a.readers[reader].engine)
 	record := a.readers[reader].records.ReadRecord(span, &d.Request)
+	span.Attributes().Remove(attr.Note) // It is written again, with the phases that it tells of.
 	if wait && a.held.Load() >= int64(a.limits.Waiting) {
 		a.readers[reader].stats.WaitsCutShort.Add(1)
 		wait = false
