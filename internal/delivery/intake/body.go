@@ -14,7 +14,7 @@ const (
 	smallestPiece = 16 << 10
 	// largestPiece is the most that a body gets before its bytes have come. Long
 	// bodies arrive in pieces of this size, so that a refused one leaves no garbage.
-	largestPiece = 256 << 10
+	largestPiece = 512 << 10
 	// pooledBits is the exponent of the largest buffer that is kept for reuse.
 	pooledBits = 22
 )

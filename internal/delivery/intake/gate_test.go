@@ -15,6 +15,7 @@ import (
 	"go.opentelemetry.io/collector/consumer"
 	"go.opentelemetry.io/collector/consumer/consumertest"
 	"go.opentelemetry.io/collector/pdata/ptrace"
+	"go.opentelemetry.io/collector/receiver/otlpreceiver"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/stats"
@@ -38,6 +39,7 @@ func answerOn(conn io.Reader) string {
 
 func TestBrokenGRPCCallsLeaveNothingBehind(t *testing.T) {
 	eachKind(t, func(t *testing.T, k kind) {
+		t.Helper()
 		sink, message := new(consumertest.TracesSink), testbed.Framed(spanOf(100_000))
 		r := start(t, k, usual(), sink)
 		for _, sent := range [][]byte{nil, message[:50_000], message} {
@@ -72,13 +74,16 @@ func TestTheCodecKeepsNoMessageOfACallThatEnded(t *testing.T) {
 
 func TestRefusalsNameTheirLimitAndAreCounted(t *testing.T) {
 	eachKind(t, func(t *testing.T, k kind) {
+		t.Helper()
 		sink := new(consumertest.TracesSink)
-		r := start(t, k, usual(), sink)
+		r := start(t, k, usual(), sink, func(cfg *otlpreceiver.Config) {
+			cfg.Protocols.GRPC.Get().MaxRecvMsgSizeMiB, cfg.Protocols.HTTP.Get().ServerConfig.MaxRequestBodySize = 2, 2<<20
+		})
 		overGRPC, zipped, overHTTP := testbed.GRPCSender(t, r.grpc), testbed.GRPCSender(t, r.grpc, grpc.UseCompressor("gzip")), testbed.HTTPSender(t, r.http)
 		deep := fmt.Appendf(nil, spanWith, nested(strings.Repeat("m", 33), "{}"))
 		deepProto, err := stored(traces, deep)
 		require.NoError(t, err)
-		long, grpcLimit := make([]byte, 41<<20), map[kind]string{own: grpcLimitSetting, stock: "larger than max"}[k]
+		long, grpcLimit := make([]byte, 2<<20+1), map[kind]string{own: grpcLimitSetting, stock: "larger than max"}[k]
 		for _, refused := range []struct {
 			err  error
 			want string
@@ -122,6 +127,7 @@ func TestTheBudgetFollowsTheMemoryLimit(t *testing.T) {
 
 func TestUploadsHaveADeadline(t *testing.T) {
 	eachKind(t, func(t *testing.T, k kind) {
+		t.Helper()
 		r := start(t, k, NewBudget(1024, 300*time.Millisecond), consumertest.NewNop())
 		assert.Contains(t, answerOn(testbed.Stall(t, r.http, upload("", 1))), "did not arrive within 300ms")
 		assert.Regexp(t, "^(14|1) ", <-testbed.RawGRPC(t.Context(), r.grpc, []byte{0}, false))
@@ -138,6 +144,7 @@ func TestUploadsHaveADeadline(t *testing.T) {
 
 func TestStalledUploadsYieldTheirMemory(t *testing.T) {
 	eachKind(t, func(t *testing.T, k kind) {
+		t.Helper()
 		r := start(t, k, NewBudget(32, time.Hour), consumertest.NewNop())
 		for size := 3 << 20; size > 0; size = size * 2 / 3 {
 			testbed.Stall(t, r.http, upload("", size))
@@ -168,6 +175,7 @@ func TestTheLongestSilentConnectionMakesRoom(t *testing.T) {
 
 func TestStoppingAnswersThePipelineAndCutsOffTheRest(t *testing.T) {
 	eachKind(t, func(t *testing.T, k kind) {
+		t.Helper()
 		entered, leave, answers := make(chan struct{}), make(chan struct{}), make(chan error)
 		slow, err := consumer.NewTraces(func(ctx context.Context, _ ptrace.Traces) error {
 			entered <- struct{}{}

@@ -72,7 +72,7 @@ func (p *port) service(s *signal, limit int64) *grpc.ServiceDesc {
 	}
 	return &grpc.ServiceDesc{ServiceName: s.service, Methods: []grpc.MethodDesc{{
 		MethodName: "Export",
-		Handler: func(_ any, ctx context.Context, _ func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) { //nolint:revive // gRPC's signature
+		Handler: func(_ any, ctx context.Context, _ func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) {
 			return intercept(ctx, nil, info, handler)
 		},
 	}}}
