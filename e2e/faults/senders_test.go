@@ -31,6 +31,7 @@ func TestNoConnectionHoldsUpAStop(t *testing.T) {
 			g := newGateway(t, "jaeger.yaml", "extensions::health_check::endpoint="+health)
 			g.backend.serve(t)
 			g.start(t)
+			time.Sleep(time.Second) // The collector says that it is ready before it listens for signals.
 			testbed.RawGRPC(t.Context(), g.grpc, testbed.Framed(make([]byte, 100))[:50], false)
 			for _, address := range []string{g.grpc, g.http, g.metrics, g.self, health} {
 				for _, sent := range []string{
@@ -62,11 +63,17 @@ func TestStalledSendersStarveNobody(t *testing.T) {
 	zipped := testbed.Gzip(t, padding)
 	overGRPC := func(size int) func(*testing.T, *gateway) {
 		sent := testbed.Framed(padding[:size])[:size-5]
-		return func(t *testing.T, g *gateway) { testbed.RawGRPC(t.Context(), g.grpc, sent, false) }
+		return func(t *testing.T, g *gateway) {
+			t.Helper()
+			testbed.RawGRPC(t.Context(), g.grpc, sent, false)
+		}
 	}
 	overHTTP := func(headers string, body []byte) func(*testing.T, *gateway) {
 		sent := unfinished("POST /v1/traces", headers, len(body)) + string(body)
-		return func(t *testing.T, g *gateway) { testbed.Stall(t, g.http, sent) }
+		return func(t *testing.T, g *gateway) {
+			t.Helper()
+			testbed.Stall(t, g.http, sent)
+		}
 	}
 	for name, stalled := range map[string]struct {
 		senders int
@@ -79,6 +86,7 @@ func TestStalledSendersStarveNobody(t *testing.T) {
 		"HTTP, 39 MiB": {48, overHTTP("", padding)},
 		"HTTP, gzip":   {400, overHTTP("Content-Encoding: gzip\r\n", zipped[:len(zipped)-10])},
 		"headers": {5000, func(t *testing.T, g *gateway) {
+			t.Helper()
 			testbed.Stall(t, g.grpc, "")
 			testbed.Stall(t, g.http, "POST /v1/traces HTTP/1.1\r\nPadding: "+string(padding[:16_000]))
 		}},
