@@ -81,7 +81,7 @@ func (p *request) Resolve(r *phase.Request, last bool) bool {
 		return cmp.Or(cmp.Compare(a.Start, b.Start), slices.Compare(a.ID[:], b.ID[:]))
 	})
 
-	r.Ending, r.Cause, r.Model = below.Summary.Ending, below.Summary.Cause, cmp.Or(below.Summary.Model, r.Model)
+	r.Ending, r.Failure, r.Model = below.Summary.Ending, below.Summary.Failure, cmp.Or(below.Summary.Model, r.Model)
 	if p.failed && !below.Summary.Completed {
 		r.Ending = phase.Failed
 	}

@@ -182,7 +182,7 @@ func summaryOf(span ptrace.Span) (s summary) {
 			s.add(summary{Received: event.Timestamp(), ID: spanio.TextOf(attrs, "request_id"), Model: spanio.TextOf(attrs, "model")})
 		case "request completed":
 			// error_type is one of a few fixed words. The error's own text may quote the user.
-			s.add(summary{Completed: true, Ending: endingOf(spanio.TextOf(attrs, "status")), Model: spanio.TextOf(attrs, "model"), Cause: spanio.TextOf(attrs, "error_type")})
+			s.add(summary{Completed: true, Ending: endingOf(spanio.TextOf(attrs, "status")), Model: spanio.TextOf(attrs, "model"), Failure: spanio.TextOf(attrs, "error_type")})
 		}
 	}
 	return s
@@ -192,7 +192,7 @@ func summaryOf(span ptrace.Span) (s summary) {
 func (s *summary) add(other summary) {
 	s.Received, s.Ending = earliest(s.Received, other.Received), max(s.Ending, other.Ending)
 	s.Completed, s.Batch = s.Completed || other.Completed, s.Batch || other.Batch
-	s.ID, s.Model, s.Cause = max(s.ID, other.ID), max(s.Model, other.Model), max(s.Cause, other.Cause)
+	s.ID, s.Model, s.Failure = max(s.ID, other.ID), max(s.Model, other.Model), max(s.Failure, other.Failure)
 }
 
 func endingOf(outcome string) phase.Ending {

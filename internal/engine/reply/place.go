@@ -34,7 +34,7 @@ func Place(x *Exchange, stated Placer) Placement {
 		Interval: x.Interval,
 		ID:       b.ID, Model: x.Model(), Worker: x.Worker,
 		InputTokens: b.Input, OutputTokens: b.Output, CachedTokens: b.Cached,
-		Ending: outcome.Ending, Cause: outcome.Cause,
+		Ending: outcome.Ending, Failure: outcome.Failure,
 	}}
 	streamedOutput := b.Streamed && b.FirstOutput != 0
 	switch {

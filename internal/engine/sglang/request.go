@@ -104,7 +104,7 @@ func (p *request) Resolve(r *phase.Request, last bool) bool {
 // describe says what is known so far of the request as a whole.
 func (p *request) describe(r *phase.Request, s *scheduler, t *thread, last bool) {
 	// Afresh each time, since a lower rank may have come that says otherwise.
-	r.Worker, r.Cause, r.Ending, r.Probe = s.Worker, s.Cause, phase.Completed, strings.HasPrefix(r.ID, "HEALTH_CHECK")
+	r.Worker, r.Failure, r.Ending, r.Probe = s.Worker, s.Failure, phase.Completed, strings.HasPrefix(r.ID, "HEALTH_CHECK")
 	prefilled := max(t.Slices[forward].End, t.Slices[sending].End, t.Slices[transferred].End)
 	unanswered := p.bare && !p.old && !s.ID.IsEmpty()
 	switch {

@@ -106,7 +106,7 @@ func schedulerOf(span ptrace.Span) scheduler {
 		}
 	}
 	if spanio.Failed(span) {
-		s.Ending, s.Cause = endingOf(reason)
+		s.Ending, s.Failure = endingOf(reason)
 	}
 	for _, event := range span.Events().All() {
 		if event.Name() == "retract" && len(s.Retracted) < maxRetractions {

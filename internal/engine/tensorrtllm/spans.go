@@ -100,7 +100,7 @@ func (reader) Read(span ptrace.Span, r *phase.Request) engine.Pending {
 	if strings.Contains(finish, `"cancelled"`) {
 		r.Ending = phase.Aborted
 	} else if strings.Contains(finish, `"timeout"`) {
-		r.Ending, r.Cause = phase.Failed, "timeout"
+		r.Ending, r.Failure = phase.Failed, "timeout"
 	}
 	// The last phase is the one that it ended in only if it reaches the last token.
 	if p := r.Last(); p != nil && last.OK && phase.Between(p.End, phase.After(r.Start, last.Value)) <= phase.Jitter {

@@ -73,8 +73,10 @@ type Request struct {
 	// Retractions run from when the engine took the request off the batch, to free
 	// memory, until it picked it again. One whose end is unknown has no length.
 	Retractions []Interval
-	// Cause is the engine's reason for a failure. It must hold no user text.
-	Cause string
+	// Causes say why phases were slow.
+	Causes []Cause
+	// Failure is the engine's reason for a failure. It must hold no user text.
+	Failure string
 	// Note tells a reader why phases are missing.
 	Note string
 

@@ -2,6 +2,7 @@ package spanio
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -54,7 +55,13 @@ func (g *Gatherer) Add(td ptrace.Traces, now time.Time) (added int) {
 
 func (g *Gatherer) add(span ptrace.Span, marks *Marks, server instance.ID, now time.Time) {
 	key := KeyOf(span)
-	if marks.IsPhase {
+	var cause phase.Cause
+	if marks.IsCause {
+		var known bool
+		if cause, key, known = CauseOf(span); !known {
+			return
+		}
+	} else if marks.IsPhase {
 		key = ParentKey(span)
 	}
 	r, ok := g.open.Peek(key)
@@ -66,7 +73,11 @@ func (g *Gatherer) add(span ptrace.Span, marks *Marks, server instance.ID, now t
 	if n := len(g.fresh); n == 0 || g.fresh[n-1] != r {
 		g.fresh = append(g.fresh, r)
 	}
-	r.Read(span, marks)
+	if !marks.IsCause {
+		r.Read(span, marks)
+	} else if len(r.Causes) < maxPhases && !slices.Contains(r.Causes, cause) {
+		r.Causes = append(r.Causes, cause)
+	}
 }
 
 // ReleaseWhole emits the requests of the last batch that have their phases, or

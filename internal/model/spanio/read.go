@@ -29,22 +29,24 @@ type Request struct {
 // Unexplained is the time that lies in no phase.
 func (r *Request) Unexplained() time.Duration { return max(0, r.Duration()-phase.Covered(r.Phases)) }
 
-// Marks are our attributes on a request or phase span.
+// Marks are our attributes on a request, phase or cause span.
 type Marks struct {
-	Engine, Model, Worker string
-	Role                  phase.Role
-	IsPhase, Probe        bool
+	Engine, Model, Worker   string
+	Role                    phase.Role
+	IsPhase, IsCause, Probe bool
 	// Phase is set if IsPhase is.
 	Phase phase.Phase
 }
 
-// MarksOf reports false for a span that is neither a request nor a phase, or
+// MarksOf reports false for a span that is none of those, or
 // whose times are impossible.
 func MarksOf(span ptrace.Span) (m Marks, ok bool) {
 	known, p := true, &m.Phase
 	for key, value := range span.Attributes().All() {
 		switch key {
-		case attr.Engine:
+		case attr.Cause:
+			m.IsCause = true
+		case attr.Engine, attr.CauseEngine:
 			m.Engine = Text(value)
 		case attr.Model:
 			m.Model = Text(value)
@@ -105,7 +107,7 @@ func (r *Request) Read(span ptrace.Span, m *Marks) {
 		r.Retractions = appendRetractions(nil, span)
 	}
 	if m.Phase.Ending != phase.Completed {
-		r.Cause = Short(span.Status().Message())
+		r.Failure = Short(span.Status().Message())
 	}
 }
 

@@ -27,7 +27,7 @@ func randomRequest(random *rand.Rand) phase.Request {
 		Server:   instance.ID{Namespace: text(), Name: text()},
 		Worker:   text(), Engine: text(), ID: text(), ReplyID: text(), Model: text(), Role: phase.RoleDecode, Probe: true,
 		InputTokens: count(), OutputTokens: count(), CachedTokens: count(),
-		Ending: phase.Aborted + phase.Ending(random.IntN(2)), Cause: text(), Note: text(),
+		Ending: phase.Aborted + phase.Ending(random.IntN(2)), Failure: text(), Note: text(),
 	}
 	for i, kind := range phase.InOrder {
 		at := phase.Interval{Start: phase.After(start, time.Duration(i)*time.Second)}
@@ -41,6 +41,11 @@ func randomRequest(random *rand.Rand) phase.Request {
 		}
 	}
 	r.Last().Ending = r.Ending
+	r.Causes = []phase.Cause{{
+		Interval: r.Phases[1].Interval, Kind: phase.CauseKind(random.IntN(int(phase.NumCauses))), In: r.Phases[1].Kind,
+		Timing: phase.Estimated, Lost: time.Duration(random.IntN(1e9)), Slots: 32,
+		Culprit: phase.Culprit{TraceID: pcommon.TraceID{3}, SpanID: pcommon.SpanID{4}, InputTokens: 14_210, Cost: time.Second},
+	}}
 	return r
 }
 
@@ -63,6 +68,8 @@ func TestARequestComesBackFromItsSpansWhole(t *testing.T) {
 		span.SetTraceID(pcommon.TraceID{1})
 		span.SetSpanID(pcommon.SpanID{2})
 		Complete(spans, span, &want)
+		Causes(spans, ParentOf(span), &want)
+		assert.Equal(t, spans.At(2).SpanID(), spans.At(spans.Len()-1).ParentSpanID(), "a cause is under its phase")
 		spans.Sort(func(_, _ ptrace.Span) bool { return random.IntN(2) == 0 })
 
 		var got []phase.Request

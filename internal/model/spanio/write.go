@@ -87,17 +87,8 @@ func Phases(dst ptrace.SpanSlice, parent Parent, r *phase.Request) {
 	var seen [phase.NumKinds]uint64
 	for i := range r.Phases {
 		p := &r.Phases[i]
-		span := dst.AppendEmpty()
-		span.SetTraceID(parent.TraceID)
-		span.SetSpanID(phaseID(parent.SpanID, p.Kind, seen[p.Kind]))
+		span := parent.appendChild(dst, parent.SpanID, phaseID(parent.SpanID, p.Kind, seen[p.Kind]), p.Kind.SpanName(), p.Interval)
 		seen[p.Kind]++
-		span.SetParentSpanID(parent.SpanID)
-		span.SetFlags(parent.Flags)
-		span.TraceState().FromRaw(parent.TraceState)
-		span.SetName(p.Kind.SpanName())
-		span.SetKind(ptrace.SpanKindInternal)
-		span.SetStartTimestamp(p.Start)
-		span.SetEndTimestamp(p.End)
 		describe(span.Attributes(), parent.Copied, r, p)
 
 		if p.Unplaced {
@@ -106,12 +97,26 @@ func Phases(dst ptrace.SpanSlice, parent Parent, r *phase.Request) {
 		if p.Ending != phase.Completed {
 			span.Attributes().PutStr(attr.ErrorType, p.Ending.String())
 			span.Status().SetCode(ptrace.StatusCodeError)
-			span.Status().SetMessage(r.Cause)
+			span.Status().SetMessage(r.Failure)
 		}
 		if p.Kind == phase.Decode {
 			writeRetractions(span, r.Retractions)
 		}
 	}
+}
+
+func (p *Parent) appendChild(dst ptrace.SpanSlice, under, id pcommon.SpanID, name string, at phase.Interval) ptrace.Span {
+	span := dst.AppendEmpty()
+	span.SetTraceID(p.TraceID)
+	span.SetSpanID(id)
+	span.SetParentSpanID(under)
+	span.SetFlags(p.Flags)
+	span.TraceState().FromRaw(p.TraceState)
+	span.SetName(name)
+	span.SetKind(ptrace.SpanKindInternal)
+	span.SetStartTimestamp(at.Start)
+	span.SetEndTimestamp(at.End)
+	return span
 }
 
 func describe(attrs pcommon.Map, copied *pcommon.Map, r *phase.Request, p *phase.Phase) {
@@ -126,6 +131,14 @@ func describe(attrs pcommon.Map, copied *pcommon.Map, r *phase.Request, p *phase
 	attrs.PutStr(attr.Timing, p.Timing.String())
 	attrs.PutDouble(attr.Share, float64(p.Duration())/float64(r.Duration()))
 	attrs.PutStr(attr.Engine, r.Engine)
+	if p.Sequence > 0 {
+		attrs.PutInt(attr.Sequence, int64(p.Sequence))
+	}
+	inherit(attrs, copied, r)
+}
+
+// inherit adds what all our spans under a request repeat of it.
+func inherit(attrs pcommon.Map, copied *pcommon.Map, r *phase.Request) {
 	if r.Model != "" {
 		attrs.PutStr(attr.Model, r.Model)
 	}
@@ -134,9 +147,6 @@ func describe(attrs pcommon.Map, copied *pcommon.Map, r *phase.Request, p *phase
 	}
 	if r.Worker != "" {
 		attrs.PutStr(attr.Worker, r.Worker)
-	}
-	if p.Sequence > 0 {
-		attrs.PutInt(attr.Sequence, int64(p.Sequence))
 	}
 	if r.Probe {
 		attrs.PutBool(attr.Probe, true)
@@ -162,8 +172,12 @@ func countTrue(conditions ...bool) (n int) {
 // phaseID follows from the parent's id and the phase's place alone, so that
 // retries and replicas agree. Stored traces depend on it: do not change it.
 func phaseID(parent pcommon.SpanID, kind phase.Kind, nth uint64) pcommon.SpanID {
+	return childID(parent, nth<<8+uint64(kind))
+}
+
+func childID(parent pcommon.SpanID, place uint64) pcommon.SpanID {
 	// The SplitMix64 mixer, so that parents with neighbouring ids do not collide.
-	x := binary.BigEndian.Uint64(parent[:]) + (nth<<8+uint64(kind)+1)*0x9e3779b97f4a7c15
+	x := binary.BigEndian.Uint64(parent[:]) + (place+1)*0x9e3779b97f4a7c15
 	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
 	x = (x ^ x>>27) * 0x94d049bb133111eb
 	var id pcommon.SpanID

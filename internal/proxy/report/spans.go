@@ -81,7 +81,7 @@ func (r *Record) write(spans ptrace.SpanSlice) {
 	if r.Ending != phase.Completed {
 		attrs.PutStr(attr.ErrorType, r.Outcome.Type)
 		span.Status().SetCode(ptrace.StatusCodeError)
-		span.Status().SetMessage(r.Outcome.Cause)
+		span.Status().SetMessage(r.Outcome.Failure)
 	}
 	spanio.Complete(spans, span, &r.Request)
 }

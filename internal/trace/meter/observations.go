@@ -32,7 +32,7 @@ func (d *observations) read(td ptrace.Traces) {
 		server := instance.Of(resource.Resource().Attributes())
 		for _, scope := range resource.ScopeSpans().All() {
 			for _, span := range scope.Spans().All() {
-				if marks, ok := spanio.MarksOf(span); ok && !marks.Probe {
+				if marks, ok := spanio.MarksOf(span); ok && !marks.Probe && !marks.IsCause {
 					d.add(span, &marks, server)
 				}
 			}

@@ -50,7 +50,7 @@ func (s Style) Draw(r *spanio.Request) string {
 	var b strings.Builder
 	b.WriteString(s.paint(bold, title(r)))
 	if r.Error != "" {
-		b.WriteString("  " + s.paint(red, Join(r.Error, r.Cause)))
+		b.WriteString("  " + s.paint(red, Join(r.Error, r.Failure)))
 	}
 	fmt.Fprintf(&b, "\n%s\n", s.paint(dim, details(r)))
 
