@@ -46,7 +46,7 @@ func FuzzReply(f *testing.F) {
 			at = p.End
 		}
 		require.True(t, record.FirstToken == 0 || record.Start <= record.FirstToken && record.FirstToken <= record.End)
-		require.True(t, utf8.ValidString(record.Model+record.ID+record.Cause))
+		require.True(t, utf8.ValidString(record.Model+record.ID+record.Failure))
 		require.Len(t, testbed.Spans(report.Traces([]*report.Record{record})), 1+len(record.Phases))
 		report.NewMeter().Observe(record)
 	})

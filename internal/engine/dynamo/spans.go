@@ -88,10 +88,10 @@ type hop struct {
 // They are on the request span, or on a handler below it.
 type summary struct {
 	// Received is the instant that ttft_ms counts from.
-	Received         pcommon.Timestamp
-	Completed        bool
-	Ending           phase.Ending
-	ID, Model, Cause string
+	Received           pcommon.Timestamp
+	Completed          bool
+	Ending             phase.Ending
+	ID, Model, Failure string
 	// Batch says that the request has several prompts, each with hops and a record of its own.
 	Batch bool
 }

@@ -74,8 +74,8 @@ func (x *Exchange) LastToken() pcommon.Timestamp {
 type Outcome struct {
 	Ending phase.Ending
 	// Type is the value of error.type.
-	Type  string
-	Cause string
+	Type    string
+	Failure string
 }
 
 var breaks = [...]Outcome{

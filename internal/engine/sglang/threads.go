@@ -31,7 +31,7 @@ type scheduler struct {
 	Rank      [2]int64 // tensor, then pipeline
 	Worker    string
 	Ending    phase.Ending
-	Cause     string
+	Failure   string
 	Retracted []pcommon.Timestamp
 	// Room is a decode leg's bootstrap_room, once its request span has come.
 	Room string

@@ -55,7 +55,7 @@ func TestARequestComesBackFromItsSpansWhole(t *testing.T) {
 		want := randomRequest(random)
 		// So that a new field cannot be left out unnoticed.
 		for field, value := range reflect.ValueOf(want).Fields() {
-			notOnSpans := slices.Contains([]string{"QueueMayHideFetch", "OneToken", "Skips"}, field.Name)
+			notOnSpans := slices.Contains([]string{"QueueMayHideFetch", "OneToken", "Duplicate", "Skips"}, field.Name)
 			require.Equal(t, notOnSpans, value.IsZero(), field.Name)
 		}
 
