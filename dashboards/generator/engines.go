@@ -23,7 +23,9 @@ func describeEngines() ([]byte, error) {
 	}
 	var engines []description
 	for _, e := range all.All {
-		engines = append(engines, description{e.Name, e.Title, e.Spans != nil && !e.SelfContained, e.PythonSDK, e.Setup.Metrics, e.Setup.Tracing})
+		// Routing by trace id would part a record from its span.
+		wholeTrace := e.Spans != nil && !e.SelfContained && e.Records == nil
+		engines = append(engines, description{e.Name, e.Title, wholeTrace, e.PythonSDK, e.Setup.Metrics, e.Setup.Tracing})
 	}
 	text, err := json.MarshalIndent(engines, "", "  ")
 	return append(text, '\n'), err
