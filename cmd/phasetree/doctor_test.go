@@ -90,8 +90,9 @@ func TestDoctor(t *testing.T) {
 			says: []string{"a router", "servers   http://w:1"}, spares: []string{"--enable-metrics", "--enable-trace"},
 		},
 		"the metrics of SGLang's router": {site: site{"/metrics": "smg_worker_pool_size 2\n"}, says: []string{"SGLang's router"}},
-		"llama.cpp's router": {
-			site: site{"Server": "llama.cpp", "/props": `{"role":"router"}`}, says: []string{"autoload=false"}, spares: []string{"start it with"},
+		"llama.cpp's router with no model loaded": {
+			site: site{"Server": "llama.cpp", "/props": `{"role":"router"}`, "/models": `{"data":[]}`, "/v1/models": `{"data":[]}`},
+			says: []string{"llama.cpp", "empty"}, spares: []string{"start it with"},
 		},
 		"Triton's API port":    {site: site{"/v2": `{"name":"triton"}`}, says: []string{"8002"}},
 		"TGI before a request": {site: site{"/metrics": "", "/info": `{"router":"text-generation-router"}`}, says: []string{"TGI", "empty"}},
@@ -160,6 +161,7 @@ func TestDoctor(t *testing.T) {
 		"collector with a proxy": {
 			site: site{"/metrics": sample("phasetree_requests_finished_total", "a", "ollama", "")}, says: []string{"a: 9 requests through the proxy"},
 		},
+		"collector with a warm-up alone": {site: site{"/metrics": finished("a", "sglang", "1")}, says: []string{"0 traced"}},
 		"collector with refusals alone": {
 			site: site{"/metrics": sample("phasetree_requests_finished_total", "a", "sglang", `,phasetree_outcome="rejected"`)}, says: []string{"0 traced"},
 		},

@@ -40,7 +40,7 @@ func TestTriton(t *testing.T) {
 			l.waited(requests, arrival, "scheduled")
 			l.labelled(requests, attr.Model, "llm")
 		}
-		l.doctor(tritonAPI+" "+tritonAddress+" "+collectorPage, healthy, "engine +Triton", "tracing +on", "16 traced")
+		l.doctor(tritonAPI+" "+tritonAddress+" "+collectorPage, healthy, "engine +Triton", "tracing +on", "16 requests finished, 16 traced")
 	})
 }
 

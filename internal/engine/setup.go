@@ -33,6 +33,8 @@ type Setup struct {
 	Tracing []string
 	// Traced and Untraced match a server that shows whether it traces. Either may be unset.
 	Traced, Untraced Probe
+	// WarmUps is how many requests it sends itself at its start, before its traces can be matched to a target.
+	WarmUps float64
 	// Naming says how to put TargetName on its spans, if OTEL_RESOURCE_ATTRIBUTES does not.
 	Naming string
 }

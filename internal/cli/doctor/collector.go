@@ -139,7 +139,7 @@ func (s *server) proxied() bool {
 // work says what the server has done that should have left a trace; empty if nothing.
 func (s *server) work() string {
 	switch {
-	case s.served > 0:
+	case s.served > s.engine.Setup.WarmUps:
 		return fmt.Sprintf("has finished %.0f requests", s.scraped[metric.RequestsFinished])
 	case !s.has(metric.RequestsFinished) && s.scraped[metric.TokensOutput] > 0 && needsProxy(s.engine):
 		return fmt.Sprintf("has generated %.0f tokens", s.scraped[metric.TokensOutput])

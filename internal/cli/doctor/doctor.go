@@ -73,6 +73,7 @@ type visit struct {
 
 func (v *visit) examine(ctx context.Context) {
 	reader := scrape.NewReader(v.client, target.Target{URL: v.address})
+	defer reader.Close()
 	failure := reader.Read(ctx)
 	switch {
 	case failure != nil && !failure.Answered():

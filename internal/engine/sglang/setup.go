@@ -32,4 +32,5 @@ var setup = engine.Setup{
 	},
 	Traced:   engine.Probe{Path: "/server_info", Body: regexp.MustCompile(`"enable_trace":\s*true`)},
 	Untraced: engine.Probe{Path: "/server_info", Body: regexp.MustCompile(`"enable_trace":\s*false`)},
+	WarmUps:  1,
 }

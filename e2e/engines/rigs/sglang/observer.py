@@ -31,6 +31,12 @@ def on_result(_result, _scheduler, batch, *_, **__):
             note(req.rid, "last_token")
 
 
+def on_send(_scheduler, req, end_idx=None):
+    # A cached prefix and earlier chunks leave during the prefill. Only the last part ends it.
+    if (req.extend_end if end_idx is None else end_idx) >= len(req.origin_input_ids):
+        note(req.rid, "kv_sent")
+
+
 def on_status(_manager, room, status, *_, **__):
     # This runs on the thread that moves the bytes, so it does not wait for the scheduler's poll.
     if status == KVPoll.Success and room in in_room:
@@ -45,7 +51,7 @@ def install():
     observe(Scheduler, "_add_request_to_queue", before=on_queued)
     observe(Scheduler, "run_batch", before=on_batch)
     observe(Scheduler, "process_batch_result", after=on_result)
-    observe(Scheduler, "send_kv", before=lambda _scheduler, req, *_, **__: note(req.rid, "kv_sent"))
+    observe(Scheduler, "send_kv", before=on_send)
     observe(MooncakeKVManager, "update_status", before=on_status)
     observe(MooncakeKVReceiver, "send_metadata", after=on_reserved)
     observe(DecodeTransferQueue, "_commit_transfer_to_req", after=lambda _r, _queue, leg: note(leg.req.rid, "kv_seen"))
