@@ -25,7 +25,12 @@ openai-python)
 	conda openai=2.29.0
 	ln -s python bin/openai-python
 	;;
-prometheus | promtool)
+prometheus3)
+	# With our own module versions, most packages are compiled already.
+	cp "$root/go.mod" "$root/go.sum" .
+	go build -mod=mod -tags remove_all_sd -o bin/prometheus3 github.com/prometheus/prometheus/cmd/prometheus
+	;;
+promtool)
 	# Unpacked, because installing it starts a server. From Debian 13 on, promtool is a package of its own.
 	[ "$(id -u)" != 0 ] || apt-get update -q
 	apt-get download '?name(^prometheus$)' '?name(^promtool$)'

@@ -10,16 +10,17 @@ import (
 	"github.com/prometheus/common/model"
 )
 
-// Prometheus is a real Prometheus that takes remote writes and keeps exemplars.
+// Prometheus is a real Prometheus 3 that takes remote writes and OTLP, and keeps exemplars.
 type Prometheus struct{ URL string }
 
 // StartPrometheus starts a Prometheus that ends with the test.
 func StartPrometheus(tb testing.TB, config string) Prometheus {
 	tb.Helper()
 	address := FreeAddress(tb)
-	Start(tb, nil, Tool(tb, "prometheus"),
+	Start(tb, nil, Tool(tb, "prometheus3"),
 		"--config.file", WriteFile(tb, "prometheus.yml", config), "--storage.tsdb.path", tb.TempDir(),
-		"--web.listen-address", address, "--web.enable-remote-write-receiver", "--enable-feature=exemplar-storage")
+		"--web.listen-address", address, "--web.enable-remote-write-receiver", "--web.enable-otlp-receiver",
+		"--enable-feature=exemplar-storage")
 	AwaitPage(tb, "http://"+address+"/-/ready")
 	return Prometheus{"http://" + address}
 }
