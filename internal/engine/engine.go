@@ -2,6 +2,8 @@
 // all that we know of one engine; package all lists them.
 package engine
 
+import "github.com/phasetree/phasetree/internal/model/phase"
+
 // Engine describes one inference server.
 type Engine struct {
 	// Name is the value of phasetree.engine.
@@ -26,6 +28,10 @@ type Engine struct {
 	Metrics *Metrics
 	// Replies reads its HTTP replies for the proxy; nil if the proxy knows nothing particular of them.
 	Replies *Replies
+	// Causes holds the causes of slowness that we give for it, each with its remedy.
+	Causes map[phase.CauseKind]string
+	// RecordsPreemptions says that its spans show each one, so that none is inferred.
+	RecordsPreemptions bool
 	// Setup says how to turn its telemetry on.
 	Setup *Setup
 	// ClientIDs says how clients know its requests, besides by phasetree.request.id.

@@ -13,4 +13,5 @@ var Engine = engine.Engine{
 	Metrics: &metrics,
 	Replies: &replies,
 	Setup:   &setup,
+	Causes:  causes,
 }

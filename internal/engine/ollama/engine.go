@@ -12,4 +12,5 @@ var Engine = engine.Engine{
 	Title:   "Ollama",
 	Replies: &replies,
 	Setup:   &setup,
+	Causes:  causes,
 }

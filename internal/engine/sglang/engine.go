@@ -8,12 +8,14 @@ const Name = "sglang"
 
 // Engine describes SGLang.
 var Engine = engine.Engine{
-	Name:    Name,
-	Title:   "SGLang",
-	Spans:   &spans,
-	Metrics: &metrics,
-	Replies: &replies,
-	Setup:   &setup,
+	Name:               Name,
+	Title:              "SGLang",
+	Spans:              &spans,
+	Metrics:            &metrics,
+	Replies:            &replies,
+	Setup:              &setup,
+	Causes:             causes,
+	RecordsPreemptions: true,
 
 	PythonSDK: true,
 }

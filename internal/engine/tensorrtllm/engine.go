@@ -13,6 +13,7 @@ var Engine = engine.Engine{
 	Spans:   &spans,
 	Metrics: &metrics,
 	Setup:   &setup,
+	Causes:  causes,
 
 	SelfContained: true,
 	PythonSDK:     true,

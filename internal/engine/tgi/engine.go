@@ -14,4 +14,5 @@ var Engine = engine.Engine{
 	Spans:          &spans,
 	Metrics:        &metrics,
 	Setup:          &setup,
+	Causes:         causes,
 }

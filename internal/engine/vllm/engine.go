@@ -14,6 +14,7 @@ var Engine = engine.Engine{
 	Metrics: &metrics,
 	Replies: &replies,
 	Setup:   &setup,
+	Causes:  causes,
 
 	ClientIDs:     engine.ClientIDs{Match: madeFrom},
 	SelfContained: true,

@@ -76,6 +76,9 @@ func inOrder(a, b Run) int {
 // Runs are in the order that they finished.
 type Runs []Run
 
+// Sort puts runs that were gathered elsewhere in order.
+func (rs Runs) Sort() { slices.SortFunc(rs, inOrder) }
+
 // From is the index of the first run that finished at or after a time.
 func (rs Runs) From(at pcommon.Timestamp) int {
 	return sort.Search(len(rs), func(i int) bool { return rs[i].Finished >= at })

@@ -29,6 +29,10 @@ type Run struct {
 	// The counts of tokens are 0 if unknown.
 	Input, Output, Cached int32
 	Cache                 Cache
+	// Loaded says that the time before its queue went to loading the model.
+	Loaded bool
+	// Judged is set once its causes have been sought.
+	Judged bool
 
 	arrival uint64
 }
@@ -42,6 +46,8 @@ func RunOf(key spanio.Key, r *phase.Request) (Run, bool) {
 			continue
 		}
 		switch p.Kind {
+		case phase.Load:
+			run.Loaded = true
 		case phase.Queue:
 			run.Queued = cmp.Or(run.Queued, p.Start)
 		case phase.Prefill:

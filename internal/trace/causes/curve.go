@@ -1,0 +1,51 @@
+package causes
+
+import "sort"
+
+// change is a step up or down in a curve.
+type change struct{ at, by float64 }
+
+// curve is a quantity that changes in steps, such as the number of running
+// requests. It keeps running totals, so that its mean over any time is two look-ups.
+type curve []point
+
+type point struct{ at, value, area float64 }
+
+// set gives the curve a value from a time on, which must not be before the last.
+func (c *curve) set(at, value float64) {
+	p := point{at: at, value: value}
+	if n := len(*c); n > 0 {
+		p.area = (*c)[n-1].areaAt(at)
+	}
+	*c = append(*c, p)
+}
+
+// merge makes the curve anew from its rises and its falls, each in order.
+func (c *curve) merge(rises, falls []change) {
+	*c = (*c)[:0]
+	value := 0.0
+	for len(falls) > 0 {
+		next := &falls
+		if len(rises) > 0 && rises[0].at < falls[0].at {
+			next = &rises
+		}
+		value += (*next)[0].by
+		c.set((*next)[0].at, value)
+		*next = (*next)[1:]
+	}
+}
+
+func (p *point) areaAt(at float64) float64 { return p.area + p.value*(at-p.at) }
+
+func (c curve) pointAt(at float64) point {
+	if i := sort.Search(len(c), func(i int) bool { return c[i].at > at }); i > 0 {
+		return c[i-1]
+	}
+	return point{}
+}
+
+// area is the integral from one time to another.
+func (c curve) area(from, to float64) float64 {
+	a, b := c.pointAt(from), c.pointAt(to)
+	return b.areaAt(to) - a.areaAt(from)
+}
