@@ -1,10 +1,8 @@
-// Package explain summarises recorded requests by phase.
+// Package explain says where recorded requests spent their time, and why.
 package explain
 
 import (
-	"cmp"
 	"math"
-	"slices"
 	"time"
 
 	"go.opentelemetry.io/collector/pdata/ptrace"
@@ -18,15 +16,11 @@ import (
 
 const (
 	// A file has no time of arrival, so the clock counts requests. One waits for
-	// its other spans until 10,000 more have come.
+	// its engine's other spans until 10,000 more have come.
 	tick = 10 * time.Millisecond
 	wait = 10_000 * tick
-	// maxGroups keeps a new model name on every request from flooding the report.
-	maxGroups = 1000
-	// maxMatches is far more requests than share an id or a trace that a person would read.
-	maxMatches = 1000
-	// probeRole groups the requests that an engine made for itself.
-	probeRole = "engine's own"
+	// gathering is how many requests stay unpacked, for late phases to join them cheaply.
+	gathering = 2000
 )
 
 // Options say what to look for.
@@ -35,45 +29,39 @@ type Options struct {
 	Slowest int
 	// Request, if set, picks the requests with this request id, client's id, trace id or span id.
 	Request string
+	// By, if set, is the attribute that gives Record.By.
+	By      string
 	Engines all.Options
 }
 
-// Explainer gives spans their phases, as the processor does, and keeps the figures.
+// Explainer gives spans their phases, as the processor does, and keeps a row for each request.
 type Explainer struct {
-	options    Options
-	finder     finder
-	assembler  *assemble.Assembler
-	gatherer   *spanio.Gatherer
-	pages      history.Pages
-	groups     map[groupKey]*samples
-	slowest    []*spanio.Request
+	options   Options
+	finder    finder
+	labeller  labeller
+	assembler *assemble.Assembler
+	gatherer  *spanio.Gatherer
+	pages     history.Pages
+	// unsettled holds the flags that spans do not carry, until their request has a row.
+	unsettled  map[spanio.Key]flags
+	table      *Table
+	ended      bool
 	spans      int
 	now, swept time.Time
 }
 
-type groupKey struct{ engine, model, role string }
-
-type samples struct {
-	total, unexplained []time.Duration
-	phases             [phase.NumKinds][]time.Duration
-	estimated          [phase.NumKinds]int
-}
-
 // New makes an explainer.
 func New(options Options) *Explainer {
-	if options.Request != "" {
-		options.Slowest = maxMatches
+	e := &Explainer{
+		options: options, finder: newFinder(options.Request), labeller: labeller{key: options.By},
+		pages: history.Pages{}, unsettled: map[spanio.Key]flags{}, table: new(Table), now: time.Unix(0, 0), swept: time.Unix(0, 0),
 	}
-	e := &Explainer{options: options, finder: newFinder(options.Request), pages: history.Pages{}, groups: map[groupKey]*samples{}, now: time.Unix(0, 0), swept: time.Unix(0, 0)}
-	// One document may hold more requests than a collector ever sees at once, and
-	// a request's neighbours may be anywhere in the input.
-	const unlimited = math.MaxInt / 2
-	limits := assemble.Limits{
-		Working: 2_000_000, Recent: assemble.DefaultLimits.Recent,
-		Waiting: unlimited, Pairs: unlimited, Servers: unlimited, Runs: unlimited, AllRuns: unlimited,
-	}
-	e.assembler = assemble.New(assemble.Settings{Wait: wait, Recorded: true, KeepContent: true, Engines: options.Engines}, limits, e.now)
-	e.gatherer = spanio.NewGatherer(math.MaxInt, e.record)
+	// One document may hold more requests than a collector ever sees at once.
+	limits := assemble.DefaultLimits
+	limits.Working, limits.Waiting = 2_000_000, math.MaxInt/2
+	e.assembler = assemble.New(assemble.Settings{Wait: wait, Recorded: true, Unsettled: e.noteRun, KeepContent: true, Engines: options.Engines}, limits, e.now)
+	e.gatherer = spanio.NewGatherer(gathering, e.record)
+	e.gatherer.Parts = e.recordPart
 	return e
 }
 
@@ -81,6 +69,7 @@ func New(options Options) *Explainer {
 func (e *Explainer) Add(td ptrace.Traces) {
 	e.spans += td.SpanCount()
 	e.finder.note(td)
+	e.labeller.note(td)
 	batch := e.assembler.NewBatch()
 	batch.Add(td)
 	batch.Done(true)
@@ -93,6 +82,21 @@ func (e *Explainer) Add(td ptrace.Traces) {
 	}
 }
 
+// Table ends the input.
+func (e *Explainer) Table() *Table {
+	if e.ended {
+		return e.table
+	}
+	e.ended = true
+	e.assembler.Flush()
+	e.gatherLate()
+	e.gatherer.ReleaseUntil(e.now)
+	e.table.order()
+	e.table.settleLegs(e.pages)
+	e.labeller.label(e.table)
+	return e.table
+}
+
 func (e *Explainer) gatherLate() {
 	_ = e.assembler.Deliver(func(td ptrace.Traces) error { // The only errors are this function's.
 		e.gatherer.Add(td, e.now)
@@ -100,46 +104,28 @@ func (e *Explainer) gatherLate() {
 	})
 }
 
+func (e *Explainer) noteRun(key spanio.Key, r *phase.Request) {
+	e.unsettled[key] = unsettled | mayHideFetch*flags(bit(r.QueueMayHideFetch)) | oneToken*flags(bit(r.OneToken))
+}
+
 func (e *Explainer) record(r *spanio.Request) {
-	if !e.finder.picks(r) || statesOnlyAnID(r) {
-		return
-	}
-	key := groupKey{r.Engine, r.Model, string(r.Role)}
-	if r.Probe {
-		key.role = probeRole
-	}
-	if e.groups[key] == nil && len(e.groups) >= maxGroups {
-		key = groupKey{engine: "(others)"}
-	}
-	s := e.groups[key]
-	if s == nil {
-		s = new(samples)
-		e.groups[key] = s
-	}
-	s.total = append(s.total, r.Duration())
-	if len(r.Phases) > 0 {
-		s.unexplained = append(s.unexplained, r.Unexplained())
-	}
-	for kind, total := range phase.Totals(r.Phases) {
-		if total.Present {
-			s.phases[kind] = append(s.phases[kind], total.Duration)
-			if total.Timing == phase.Estimated {
-				s.estimated[kind]++
-			}
-		}
-	}
-
-	if e.slowest = append(e.slowest, r); len(e.slowest) > 2*e.options.Slowest+64 {
-		e.trim()
-	}
+	e.addRow(&leg{Request: *r, flags: picked * flags(bit(e.finder.picks(r)))})
 }
 
-// statesOnlyAnID knows a span that only fans a call out into other requests.
-func statesOnlyAnID(r *spanio.Request) bool {
-	return r.ID != "" && len(r.Phases) == 0 && r.Error == "" && r.Note == "" && !r.InputTokens.Known && !r.OutputTokens.Known
+func (e *Explainer) recordPart(r *spanio.Request) {
+	l := &leg{Request: *r, flags: part}
+	if len(l.Phases) > 0 {
+		l.Start = l.Phases[0].Start
+	} else if len(l.Causes) > 0 {
+		l.Start = l.Causes[0].Start
+	}
+	e.addRow(l)
 }
 
-func (e *Explainer) trim() {
-	slices.SortStableFunc(e.slowest, func(a, b *spanio.Request) int { return cmp.Compare(b.Duration(), a.Duration()) })
-	e.slowest = slices.Delete(e.slowest, min(len(e.slowest), e.options.Slowest), len(e.slowest))
+func (e *Explainer) addRow(l *leg) {
+	if len(l.Phases) > 0 {
+		l.flags |= e.unsettled[l.Key]
+		delete(e.unsettled, l.Key)
+	}
+	e.table.pack(e.table.rows.add(), l)
 }

@@ -47,7 +47,6 @@ func (e *Explainer) AddMetrics(md pmetric.Metrics) {
 		reading.Transfers = s.transfers
 		if e.pages[key.server] == nil {
 			e.pages[key.server] = new(history.Page)
-			e.assembler.SetPages(history.Pages{key.server: e.pages[key.server]})
 		}
 		e.pages[key.server].Add(reading, math.MaxInt)
 	}

@@ -75,15 +75,70 @@ type Phase struct {
 	Error    string  `json:"error,omitempty"`
 }
 
+const (
+	// maxGroups keeps a new model name on every request from flooding the report.
+	maxGroups = 1000
+	// maxMatches is far more requests than share an id or a trace that a person would read.
+	maxMatches = 1000
+	// probeRole groups the requests that an engine made for itself.
+	probeRole = "engine's own"
+)
+
+type groupKey struct{ engine, model, role string }
+
+type samples struct {
+	total, unexplained []time.Duration
+	phases             [phase.NumKinds][]time.Duration
+	estimated          [phase.NumKinds]int
+}
+
 // Report ends the input.
 func (e *Explainer) Report() *Report {
-	e.assembler.Flush()
-	e.gatherLate()
-	e.gatherer.ReleaseUntil(e.now)
-	e.trim()
+	t, groups, keep := e.Table(), map[groupKey]*samples{}, e.options.Slowest
+	if e.options.Request != "" {
+		keep = maxMatches
+	}
+	var slowest []*spanio.Request
+	trim := func() {
+		slices.SortStableFunc(slowest, func(a, b *spanio.Request) int { return cmp.Compare(b.Duration(), a.Duration()) })
+		slowest = slices.Delete(slowest, min(len(slowest), keep), len(slowest))
+	}
+	for r := range t.Legs() {
+		if t.rows.at(r.Index).flags&picked == 0 {
+			continue
+		}
+		key := groupKey{r.Engine, r.Model, string(r.Role)}
+		if r.Probe {
+			key.role = probeRole
+		}
+		if groups[key] == nil && len(groups) >= maxGroups {
+			key = groupKey{engine: "(others)"}
+		}
+		s := groups[key]
+		if s == nil {
+			s = new(samples)
+			groups[key] = s
+		}
+		s.total = append(s.total, r.Duration())
+		if len(r.Phases) > 0 {
+			s.unexplained = append(s.unexplained, r.Unexplained())
+		}
+		for kind, total := range r.Totals() {
+			if total.Present {
+				s.phases[kind] = append(s.phases[kind], total.Duration)
+				if total.Timing == phase.Estimated {
+					s.estimated[kind]++
+				}
+			}
+		}
+		if slowest = append(slowest, r.Request.Request); len(slowest) > 2*keep+64 {
+			trim()
+		}
+	}
+	trim()
 
 	report := &Report{Spans: e.spans, Groups: []Group{}, Skips: map[string]int64{}, Slowest: []Request{}}
-	for key, s := range e.groups {
+	for key, s := range groups {
 		g := Group{Engine: key.engine, Model: key.model, Role: key.role, Total: figures(s.total), Phases: []PhaseGroup{}, Unexplained: figures(s.unexplained)}
 		for _, kind := range phase.InOrder {
 			if len(s.phases[kind]) > 0 {
@@ -105,7 +160,7 @@ func (e *Explainer) Report() *Report {
 			}
 		}
 	}
-	for _, r := range e.slowest {
+	for _, r := range slowest {
 		report.Slowest = append(report.Slowest, describe(r))
 	}
 	return report

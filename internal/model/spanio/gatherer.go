@@ -15,6 +15,9 @@ import (
 // Gatherer joins request spans with their phases, which may come in a later
 // batch. It is not safe for concurrent use.
 type Gatherer struct {
+	// Parts, if set, gets the phases and causes that are released without their request span.
+	Parts func(*Request)
+
 	limit int
 	emit  func(*Request)
 	open  *simplelru.LRU[Key, *Request]
@@ -102,8 +105,13 @@ func (g *Gatherer) ReleaseUntil(t time.Time) {
 }
 
 func (g *Gatherer) release(r *Request) {
-	if g.open.Remove(r.Key) && r.hasSpan {
-		phase.SortByStart(r.Phases)
+	if !g.open.Remove(r.Key) {
+		return
+	}
+	phase.SortByStart(r.Phases)
+	if r.hasSpan {
 		g.emit(r)
+	} else if g.Parts != nil {
+		g.Parts(r)
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/phasetree/phasetree/internal/base/lru"
 	"github.com/phasetree/phasetree/internal/engine"
 	"github.com/phasetree/phasetree/internal/engine/all"
+	"github.com/phasetree/phasetree/internal/model/phase"
 	"github.com/phasetree/phasetree/internal/model/spanio"
 	"github.com/phasetree/phasetree/internal/trace/legs"
 )
@@ -24,7 +25,10 @@ type Settings struct {
 	Wait time.Duration
 	// Recorded says that the spans come from files, in any order. Whatever
 	// depends on a server's other requests then waits for Flush.
-	Recorded       bool
+	Recorded bool
+	// Unsettled, if set, is told of each request that ran, in place of its server's
+	// history. The request keeps its engine's phases, for the caller to settle.
+	Unsettled      func(spanio.Key, *phase.Request)
 	DropDetail     bool
 	KeepContent    bool
 	CopyAttributes []string

@@ -65,6 +65,9 @@ func (a *Assembler) observe(s *server, key spanio.Key, r *phase.Request) *legs.L
 	switch {
 	case !ran || r.Probe:
 		return nil
+	case a.settings.Unsettled != nil:
+		a.settings.Unsettled(key, r)
+		return nil
 	case s == nil:
 		return a.pairs.Consider(nil, false, &run, r)
 	}

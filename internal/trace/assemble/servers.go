@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/phasetree/phasetree/internal/engine"
 	"github.com/phasetree/phasetree/internal/model/instance"
 	"github.com/phasetree/phasetree/internal/model/phase"
 	"github.com/phasetree/phasetree/internal/server/history"
@@ -14,10 +15,26 @@ import (
 // serverAge is for how long an idle server keeps its history.
 const serverAge = 30 * time.Minute
 
-// serverKey names one scheduler.
-type serverKey struct {
+// Scheduler names one scheduler. Requests are neighbours only if they have the same.
+type Scheduler struct {
 	instance.ID
 	worker string
+}
+
+// SchedulerOf reports false if nothing names the scheduler that ran a request of an engine.
+func SchedulerOf(e *engine.Engine, r *phase.Request) (Scheduler, bool) {
+	if r.Worker != "" && e.UniqueWorkers {
+		return Scheduler{worker: r.Worker}, true
+	}
+	return Scheduler{r.Server, r.Worker}, r.Server.Known()
+}
+
+// PageIn is nil for one of several schedulers, which a page does not tell apart.
+func (s Scheduler) PageIn(pages history.Pages) *history.Page {
+	if s.worker != "" {
+		return nil
+	}
+	return pages[s.ID]
 }
 
 type server struct {
@@ -29,7 +46,7 @@ type server struct {
 
 // servers holds those that have an identity.
 type servers struct {
-	byKey sync.Map // of serverKey to *server
+	byKey sync.Map // of Scheduler to *server
 	count atomic.Int64
 	// swept is when idle ones were last looked for, in Unix nanoseconds.
 	swept atomic.Int64
@@ -38,7 +55,7 @@ type servers struct {
 func (ss *servers) len() int { return int(ss.count.Load()) }
 
 // get is nil for a new server if there are limit already.
-func (ss *servers) get(key serverKey, now time.Time, limit int) *server {
+func (ss *servers) get(key Scheduler, now time.Time, limit int) *server {
 	found, ok := ss.byKey.Load(key)
 	if !ok {
 		if ss.len() >= limit {
@@ -68,10 +85,8 @@ func (ss *servers) forgetIdle(now time.Time) {
 
 // serverOf is nil if nothing names the scheduler that ran a request.
 func (a *Assembler) serverOf(r *phase.Request, reader int) *server {
-	key := serverKey{r.Server, r.Worker}
-	if r.Worker != "" && a.readers[reader].engine.UniqueWorkers {
-		key.ID = instance.ID{}
-	} else if !r.Server.Known() {
+	key, ok := SchedulerOf(a.readers[reader].engine, r)
+	if !ok {
 		return nil
 	}
 	return a.servers.get(key, a.clock(), a.limits.Servers)
@@ -80,7 +95,7 @@ func (a *Assembler) serverOf(r *phase.Request, reader int) *server {
 // SetPages says where the readings of some servers' pages are.
 func (a *Assembler) SetPages(pages history.Pages) {
 	for id, page := range pages {
-		if s := a.servers.get(serverKey{ID: id}, a.clock(), a.limits.Servers); s != nil {
+		if s := a.servers.get(Scheduler{ID: id}, a.clock(), a.limits.Servers); s != nil {
 			s.SetPage(page)
 		}
 	}

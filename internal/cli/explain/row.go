@@ -1,0 +1,176 @@
+package explain
+
+import (
+	"encoding/binary"
+	"time"
+
+	"go.opentelemetry.io/collector/pdata/pcommon"
+
+	"github.com/phasetree/phasetree/internal/model/instance"
+	"github.com/phasetree/phasetree/internal/model/phase"
+	"github.com/phasetree/phasetree/internal/model/spanio"
+)
+
+// row is a request on one server, packed. It holds no pointer, so that the
+// garbage collector need not look at a million of them.
+type row struct {
+	key spanio.Key
+	phase.Interval
+	// These are places in the table's arena. They are apart, since the later ones are rewritten.
+	id, phases, causes place
+	traits             uint32
+	by                 uint32
+	partner            int32 // if paired
+	missing            uint16
+	flags              flags
+}
+
+type flags uint8
+
+const (
+	picked     flags = 1 << iota // it has the id that was asked for
+	onlyAnID                     // its span only fans a call out into other requests
+	paired                       // partner is its other leg
+	prefillLeg                   // it is the first of a pair
+	mayHideFetch
+	oneToken
+	unsettled // its phases are its engine's, and its neighbours may change them
+	part      // it is phases or causes that came without their request span
+)
+
+// traits are what many requests have in common.
+type traits struct {
+	server                                            instance.ID
+	engine, model, worker, name, error, failure, note string
+	role                                              phase.Role
+	ending                                            phase.Ending
+	probe                                             bool
+}
+
+// leg is a row, unpacked.
+type leg struct {
+	spanio.Request
+	by, missing string
+	flags       flags
+}
+
+func (t *Table) traitsOf(r *row) *traits { return &t.traits.values[r.traits] }
+
+func (t *Table) pack(r *row, l *leg) {
+	if l.ID != "" && len(l.Phases) == 0 && l.Error == "" && l.Note == "" && !l.InputTokens.Known && !l.OutputTokens.Known {
+		l.flags |= onlyAnID
+	} else {
+		l.flags &^= onlyAnID
+	}
+	r.key, r.Interval, r.flags = l.Key, l.Interval, l.flags
+	r.traits = t.traits.index(traits{l.Server, l.Engine, l.Model, l.Worker, l.Name, l.Error, l.Failure, l.Note, l.Role, l.Ending, l.Probe})
+	r.by, r.missing = t.texts.index(l.by), uint16(t.missing.index(l.missing))
+
+	w := writer(append(t.scratch[:0], l.ID...))
+	t.packed.set(&r.id, w)
+
+	w = w[:0]
+	w.put(count(l.InputTokens), count(l.OutputTokens), count(l.CachedTokens), int64(l.ToFirstToken), int64(len(l.Phases)))
+	last := l.Start
+	for _, p := range l.Phases {
+		w.put(int64(p.Sequence)<<9 | bit(p.Unplaced)<<8 | int64(p.Ending)<<6 | int64(p.Timing)<<4 | int64(p.Kind))
+		w.interval(last, p.Interval)
+		last = p.End
+	}
+	for _, at := range l.Retractions {
+		w.interval(l.Start, at)
+	}
+	t.packed.set(&r.phases, w)
+
+	w = w[:0]
+	for i := range l.Causes {
+		c := &l.Causes[i]
+		w.put(bit(c.Culprit.Known())<<11|bit(c.Outside)<<10|int64(c.Timing)<<8|int64(c.In)<<4|int64(c.Kind), int64(c.Lost), int64(c.Slots))
+		w.interval(l.Start, c.Interval)
+		if c.Culprit.Known() {
+			w.put(int64(t.culprits.index(spanio.Key{Trace: c.Culprit.TraceID, Span: c.Culprit.SpanID})), c.Culprit.InputTokens, int64(c.Culprit.Cost))
+		}
+	}
+	t.packed.set(&r.causes, w)
+	t.scratch = w
+}
+
+func (t *Table) unpack(r *row) *leg {
+	l, s := &leg{by: t.texts.values[r.by], missing: t.missing.values[r.missing], flags: r.flags}, t.traitsOf(r)
+	l.Key, l.Interval, l.ID = r.key, r.Interval, string(t.packed.get(r.id))
+	l.Server, l.Engine, l.Model, l.Worker, l.Name = s.server, s.engine, s.model, s.worker, s.name
+	l.Error, l.Failure, l.Note, l.Role, l.Ending, l.Probe = s.error, s.failure, s.note, s.role, s.ending, s.probe
+	l.QueueMayHideFetch, l.OneToken = r.flags&mayHideFetch != 0, r.flags&oneToken != 0
+
+	in := reader(t.packed.get(r.phases))
+	l.InputTokens, l.OutputTokens, l.CachedTokens = phase.CountOf(in.next()), phase.CountOf(in.next()), phase.CountOf(in.next())
+	l.ToFirstToken = time.Duration(in.next())
+	l.Phases = make([]phase.Phase, in.next())
+	last := l.Start
+	for i := range l.Phases {
+		bits := in.next()
+		l.Phases[i] = phase.Phase{
+			Interval: in.interval(last), Sequence: uint8(bits >> 9), Unplaced: bits>>8&1 != 0,
+			Ending: phase.Ending(bits >> 6 & 3), Timing: phase.Timing(bits >> 4 & 3), Kind: phase.Kind(bits & 15),
+		}
+		last = l.Phases[i].End
+	}
+	for len(in) > 0 {
+		l.Retractions = append(l.Retractions, in.interval(l.Start))
+	}
+
+	for in = t.packed.get(r.causes); len(in) > 0; {
+		bits := in.next()
+		c := phase.Cause{
+			Outside: bits>>10&1 != 0, Timing: phase.Timing(bits >> 8 & 3), In: phase.Kind(bits >> 4 & 15), Kind: phase.CauseKind(bits & 15),
+			Lost: time.Duration(in.next()), Slots: int(in.next()), Interval: in.interval(l.Start),
+		}
+		if bits>>11 != 0 {
+			key := t.culprits.values[in.next()]
+			c.Culprit = phase.Culprit{TraceID: key.Trace, SpanID: key.Span, InputTokens: in.next(), Cost: time.Duration(in.next())}
+		}
+		l.Causes = append(l.Causes, c)
+	}
+	return l
+}
+
+func count(c phase.Count) int64 {
+	if !c.Known {
+		return -1
+	}
+	return c.Value
+}
+
+func bit(set bool) int64 {
+	if set {
+		return 1
+	}
+	return 0
+}
+
+// writer and reader hold numbers as varints.
+type (
+	writer []byte
+	reader []byte
+)
+
+func (w *writer) put(numbers ...int64) {
+	for _, n := range numbers {
+		*w = binary.AppendVarint(*w, n)
+	}
+}
+
+func (w *writer) interval(from pcommon.Timestamp, at phase.Interval) {
+	w.put(int64(phase.Between(from, at.Start)), int64(at.Duration()))
+}
+
+func (r *reader) next() int64 {
+	n, size := binary.Varint(*r)
+	*r = (*r)[size:]
+	return n
+}
+
+func (r *reader) interval(from pcommon.Timestamp) phase.Interval {
+	start := phase.After(from, time.Duration(r.next()))
+	return phase.Interval{Start: start, End: phase.After(start, time.Duration(r.next()))}
+}
