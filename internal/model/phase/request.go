@@ -66,6 +66,10 @@ type Request struct {
 	// ReplyID is the id in the reply, where it can be told from ID.
 	ReplyID string
 
+	// ToFirstToken and PerToken are zero unless the engine states them. Ask TTFT and
+	// TPOT, which also read them off the phases.
+	ToFirstToken, PerToken time.Duration
+
 	// Ending says how the request ended, as far as the engine tells.
 	Ending Ending
 
