@@ -85,6 +85,9 @@ func (a *attempt) backend() Backend {
 
 // place adds the phases of a request whose first token came at first, which may be zero.
 func place(r *phase.Request, attempts []attempt, first pcommon.Timestamp) {
+	if first > r.Start {
+		r.ToFirstToken = phase.Between(r.Start, min(first, r.End))
+	}
 	reached := r.Start
 	for i := range attempts {
 		a := &attempts[i]

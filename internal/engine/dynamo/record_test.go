@@ -64,7 +64,7 @@ func TestRequestSpan(t *testing.T) {
 	record.Write(spans, "")
 	assert.Equal(t, "db5b5fab8f4d4e279da1494c73cf256d", spans.At(0).TraceID().String())
 	assert.Equal(t, map[string]any{
-		"phasetree.engine": "dynamo", "phasetree.role": "unified", "phasetree.request.id": "db5b5fab-8f4d-4e27-9da1-494c73cf256d",
+		"phasetree.engine": "dynamo", attr.TTFT: 0.05175, attr.TPOT: 0.014111111, "phasetree.role": "unified", "phasetree.request.id": "db5b5fab-8f4d-4e27-9da1-494c73cf256d",
 		"gen_ai.request.model": "Qwen/Qwen3-8B", "gen_ai.conversation.id": "session-a", "gen_ai.response.finish_reasons": []any{"length"},
 		"gen_ai.usage.input_tokens": int64(512), "gen_ai.usage.output_tokens": int64(64), "gen_ai.usage.cache_read.input_tokens": int64(128),
 		"dynamo.prefill_wait_time_ms": 3.25, "dynamo.ttft_ms": 51.75, "dynamo.total_time_ms": 940.75,

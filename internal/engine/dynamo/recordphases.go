@@ -60,6 +60,9 @@ func (rec *Record) addPhases(r *phase.Request) {
 	for _, p := range own.Phases {
 		add(r, p.Kind, p.Timing, p.Start, p.End)
 	}
+	if own.ToFirstToken > 0 {
+		r.ToFirstToken = phase.Between(r.Start, own.Start) + own.ToFirstToken
+	}
 	if last := r.Last(); last != nil && phase.Between(last.End, r.End) < noticeable {
 		last.Ending = r.Ending
 	}
@@ -93,6 +96,9 @@ func (rec *Record) fill(r *phase.Request) {
 		engine.AddBetween(r, phase.Prefill, phase.Estimated, dispatched, ttft)
 		r.EndIn(phase.Prefill, rec.ending)
 		return
+	}
+	if ttft.OK {
+		r.ToFirstToken = ttft.Value
 	}
 	decoding, timing := rec.addUntilDecode(r, dispatched, ttft)
 	if rec.output != phase.CountOf(1) {

@@ -56,6 +56,9 @@ func Place(x *Exchange, stated Placer) Placement {
 		p.Note = "the reply states no timings; a streamed one would show its first token"
 	}
 	p.EndIn(phase.Decode, p.Ending)
+	if p.FirstToken != 0 {
+		p.ToFirstToken = phase.Between(p.Start, p.FirstToken)
+	}
 	return p
 }
 

@@ -101,6 +101,19 @@ func (p *request) Resolve(r *phase.Request, last bool) bool {
 	return true
 }
 
+// stateLatencies takes them from the root, which often leaves before the slices come.
+// Releases that state no decode date an unstreamed first token wrongly.
+func (p *request) stateLatencies(r *phase.Request) {
+	first := p.firstToken.Within(r.Duration())
+	if !first.OK || !p.decode.OK || r.OutputTokens.Value == 0 {
+		return
+	}
+	r.ToFirstToken = first.Value
+	if decode := p.decode.Within(r.Duration()); decode.OK && p.finished && r.OutputTokens.Value > 1 {
+		r.PerToken = decode.Value / time.Duration(r.OutputTokens.Value-1)
+	}
+}
+
 // describe says what is known so far of the request as a whole.
 func (p *request) describe(r *phase.Request, s *scheduler, t *thread, last bool) {
 	// Afresh each time, since a lower rank may have come that says otherwise.

@@ -126,6 +126,7 @@ func (rd *reader) Read(span ptrace.Span, r *phase.Request) engine.Pending {
 	if r.ID == "" {
 		r.ID = shortID
 	}
+	p.stateLatencies(r)
 	// The name begins with the role, which a unified server leaves blank. That
 	// overrules a declared role.
 	prefix, _, _ := strings.Cut(span.Name(), " ")

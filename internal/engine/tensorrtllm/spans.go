@@ -137,6 +137,9 @@ func addGeneration(r *phase.Request, transfer phase.Interval, scheduled, first, 
 		r.Add(phase.KVTransfer, phase.Measured, transfer.Start, transfer.End)
 		engine.AddBetween(r, phase.DecodeQueue, phase.Derived, engine.Stated{Value: phase.Between(r.Start, transfer.End), OK: true}, scheduled)
 	}
+	if first.OK {
+		r.ToFirstToken = first.Value
+	}
 	if !scheduled.OK {
 		scheduled = first
 	}

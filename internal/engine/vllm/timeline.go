@@ -88,6 +88,9 @@ func (t *timeline) window() phase.Interval {
 
 // add adds the phases as they are if this server prefilled the request itself.
 func (t *timeline) add(r *phase.Request) {
+	if t.firstToken != 0 {
+		r.ToFirstToken = phase.Between(r.Start, t.firstToken)
+	}
 	switch {
 	case !t.queue.OK:
 		r.Skip(t.queue.Why)

@@ -15,6 +15,8 @@ const (
 	Sequence  = "phasetree.sequence"
 	Share     = "phasetree.share"
 	Timing    = "phasetree.timing"
+	TPOT      = "phasetree.tpot"
+	TTFT      = "phasetree.ttft"
 	Worker    = "phasetree.worker"
 )
 

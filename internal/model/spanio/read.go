@@ -34,6 +34,8 @@ type Marks struct {
 	Engine, Model, Worker   string
 	Role                    phase.Role
 	IsPhase, IsCause, Probe bool
+	// TTFT and TPOT are the request's, or zero. Its last phase may repeat them.
+	TTFT, TPOT time.Duration
 	// Phase is set if IsPhase is.
 	Phase phase.Phase
 }
@@ -54,6 +56,10 @@ func MarksOf(span ptrace.Span) (m Marks, ok bool) {
 			m.Worker = Text(value)
 		case attr.Role:
 			m.Role, _ = phase.ParseRole(value.Str())
+		case attr.TTFT:
+			m.TTFT = seconds(value)
+		case attr.TPOT:
+			m.TPOT = seconds(value)
 		case attr.Probe:
 			m.Probe = value.Bool()
 		case attr.Phase:
@@ -94,6 +100,7 @@ func (r *Request) Read(span ptrace.Span, m *Marks) {
 	r.Engine, r.Probe = m.Engine, r.Probe || m.Probe
 	r.Model, r.Role, r.Worker = cmp.Or(m.Model, r.Model), cmp.Or(m.Role, r.Role), cmp.Or(m.Worker, r.Worker)
 	r.Ending = cmp.Or(r.Ending, m.Phase.Ending)
+	r.ToFirstToken, r.PerToken = cmp.Or(m.TTFT, r.ToFirstToken), cmp.Or(m.TPOT, r.PerToken)
 	if !m.IsPhase {
 		r.describe(span)
 		return

@@ -23,6 +23,9 @@ type Parent struct {
 	TraceState string
 	// Copied holds further attributes for each phase; nil for none.
 	Copied *pcommon.Map
+	// MayLeaveFirst says that the request span can leave before its TTFT and TPOT
+	// are known. The last phase then repeats them, whichever came first this time.
+	MayLeaveFirst bool
 }
 
 // ParentOf describes a request span.
@@ -50,8 +53,9 @@ func Complete(dst ptrace.SpanSlice, span ptrace.Span, r *phase.Request) {
 // says is never overwritten.
 func Mark(span ptrace.Span, r *phase.Request) {
 	attrs := span.Attributes()
+	took := latenciesOf(r)
 	// One exact growth at most, where appending would double the slice.
-	attrs.EnsureCapacity(attrs.Len() + countTrue(true, r.ID != "", r.ReplyID != "", r.Model != "", r.Role != "", r.Worker != "", r.Note != "", r.Ending != phase.Completed, r.InputTokens.Known, r.OutputTokens.Known, r.CachedTokens.Known))
+	attrs.EnsureCapacity(attrs.Len() + countTrue(true, r.ID != "", r.ReplyID != "", r.Model != "", r.Role != "", r.Worker != "", r.Note != "", r.Ending != phase.Completed, r.InputTokens.Known, r.OutputTokens.Known, r.CachedTokens.Known, took.ttft > 0, took.tpot > 0))
 	putStr := func(key, value string) {
 		if value != "" {
 			if v, had := attrs.GetOrPutEmpty(key); !had {
@@ -77,6 +81,7 @@ func Mark(span ptrace.Span, r *phase.Request) {
 	putCount(attr.InputTokens, r.InputTokens)
 	putCount(attr.OutputTokens, r.OutputTokens)
 	putCount(attr.CachedTokens, r.CachedTokens)
+	took.put(attrs)
 	if r.Probe {
 		attrs.PutBool(attr.Probe, true)
 	}
@@ -91,6 +96,9 @@ func Phases(dst ptrace.SpanSlice, parent Parent, r *phase.Request) {
 		seen[p.Kind]++
 		describe(span.Attributes(), parent.Copied, r, p)
 
+		if parent.MayLeaveFirst && p == r.Last() {
+			latenciesOf(r).put(span.Attributes())
+		}
 		if p.Unplaced {
 			span.Attributes().PutStr(attr.Note, UnplacedNote)
 		}

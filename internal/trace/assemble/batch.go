@@ -200,7 +200,7 @@ func (b *Batch) write(reader int, res *resource, span ptrace.Span, r *phase.Requ
 		res.phases, res.hasPhases = spanio.NewScope(res.spans), true
 		res.phases.EnsureCapacity(3 * expected)
 	}
-	spanio.Phases(res.phases, b.parentOf(span), r)
+	spanio.Phases(res.phases, b.parentOf(reader, span), r)
 }
 
 func (b *Batch) mark(reader int, span ptrace.Span, r *phase.Request) {
@@ -212,8 +212,9 @@ func (b *Batch) mark(reader int, span ptrace.Span, r *phase.Request) {
 	spanio.Mark(span, r)
 }
 
-func (b *Batch) parentOf(span ptrace.Span) spanio.Parent {
+func (b *Batch) parentOf(reader int, span ptrace.Span) spanio.Parent {
 	parent := spanio.ParentOf(span)
+	parent.MayLeaveFirst = b.assembler.readers[reader].parts != nil
 	for _, key := range b.assembler.settings.CopyAttributes {
 		if value, ok := span.Attributes().Get(key); ok {
 			if parent.Copied == nil {

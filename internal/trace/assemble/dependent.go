@@ -77,7 +77,7 @@ func (b *Batch) hold(d *dependent) *request {
 	if res.origin == (origin{}) {
 		res.origin, r.weight = b.assembler.origins.of(res.spans)
 	}
-	r.origin, r.parent = res.origin, b.parentOf(d.span)
+	r.origin, r.parent = res.origin, b.parentOf(d.reader, d.span)
 	r.weight += 1 + weightOf(len(r.parent.TraceState)+sizeOf(r.parent.Copied))
 	return r
 }
