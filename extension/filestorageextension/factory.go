@@ -3,6 +3,8 @@ package filestorageextension
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 
 	"github.com/open-telemetry/opentelemetry-collector-contrib/extension/storage/filestorage"
 	"go.opentelemetry.io/collector/component"
@@ -41,12 +43,23 @@ type fileStorage struct {
 	folder *diskqueue.Folder
 }
 
-var _ extensioncapabilities.PipelineWatcher = (*fileStorage)(nil)
+var (
+	_ extensioncapabilities.PipelineWatcher       = (*fileStorage)(nil)
+	_ extensioncapabilities.ConfigSnapshotWatcher = (*fileStorage)(nil)
+)
+
+func (s *fileStorage) NotifyConfigSnapshot(_ context.Context, snapshot extensioncapabilities.ConfigSnapshot) error {
+	if conf := snapshot.Effective(); conf != nil {
+		exporters, _ := conf.Get("exporters").(map[string]any)
+		s.folder.SetExporters(slices.Collect(maps.Keys(exporters)))
+	}
+	return nil
+}
 
 func (s *fileStorage) Queues() *diskqueue.Folder { return s.folder }
 
 func (s *fileStorage) GetClient(ctx context.Context, kind component.Kind, id component.ID, name string) (storage.Client, error) {
-	if err := s.folder.Check(kind, id, name); err != nil {
+	if err := s.folder.Prepare(kind, id, name); err != nil {
 		return nil, err
 	}
 	return s.Extension.GetClient(ctx, kind, id, name)

@@ -44,6 +44,8 @@ type Folder struct {
 	sync   func(path string) error
 	lock   *flock.Flock
 	owners []owner
+	// exporters are those of the config, with a queue here or not.
+	exporters []string
 	// stock names the files that the stock extension has opened.
 	stock    map[string]bool
 	stopping time.Time
@@ -174,10 +176,29 @@ func (f *Folder) heir(name string) (owner, bool) {
 	return owner{}, false
 }
 
-// Check sets aside a component's file if it would crash the stock extension.
-func (f *Folder) Check(kind component.Kind, id component.ID, storage string) error {
+// SetExporters takes the ids of the config's exporters.
+func (f *Folder) SetExporters(ids []string) { f.exporters = ids }
+
+// followProtocol gives a stock OTLP exporter the queue that it had over the other protocol.
+func (f *Folder) followProtocol(id component.ID, storage string) {
+	other, ok := map[string]string{"otlp_grpc": "otlp_http", "otlp_http": "otlp_grpc"}[id.Type().String()]
+	if !ok || f.exporters == nil {
+		return
+	}
+	was := component.NewIDWithName(component.MustNewType(other), id.Name())
+	from, to := f.path(fileName(component.KindExporter, was, storage)), f.path(fileName(component.KindExporter, id, storage))
+	if _, err := os.Stat(to); errors.Is(err, fs.ErrNotExist) && !slices.Contains(f.exporters, was.String()) && os.Rename(from, to) == nil {
+		f.logger.Info("Sending an earlier queue", zap.String("file", from), zap.Stringer("exporter", id))
+	}
+}
+
+// Prepare comes before the stock extension opens a component's file. It sets the file aside if it would crash that.
+func (f *Folder) Prepare(kind component.Kind, id component.ID, storage string) error {
 	name := fileName(kind, id, storage)
 	f.stock[name] = true
+	if kind == component.KindExporter {
+		f.followProtocol(id, storage)
+	}
 	if info, err := os.Stat(f.path(name)); err != nil || info.Size() == 0 {
 		return nil //nolint:nilerr // The stock extension makes the file, or says why it cannot.
 	}

@@ -72,6 +72,18 @@ func TestAQueueGoesToItsSuccessor(t *testing.T) {
 	}
 }
 
+func TestAStockQueueOfMetricsFollowsTheProtocol(t *testing.T) {
+	const was = "exporter_otlp_http_a_metrics"
+	for want, exporters := range map[string][]string{"exporter_otlp_grpc_a_metrics": {"otlp_grpc/a"}, was: {"otlp_grpc/a", "otlp_http/a"}} {
+		dir := t.TempDir()
+		require.NoError(t, os.WriteFile(filepath.Join(dir, was), testbed.ReleasedQueue(t, "exporter_kafka__traces"), 0o600))
+		folder := NewFolder(dir, false, zap.NewNop())
+		folder.SetExporters(exporters)
+		require.NoError(t, folder.Prepare(component.KindExporter, id(t, "otlp_grpc/a"), "metrics"))
+		assert.Equal(t, []string{filepath.Join(dir, want)}, glob(t, dir, "*"))
+	}
+}
+
 func TestASecondCollectorIsToldWhy(t *testing.T) {
 	dir := t.TempDir()
 	open(t, dir)
