@@ -259,7 +259,7 @@ func TestMixedFaults(t *testing.T) {
 	if noDisk != nil {
 		t.Log(noDisk)
 	}
-	m := &mixed{gateway: newGateway(t, "jaeger.yaml"), random: rand.New(rand.NewPCG(seed, 0)), disk: disk, lost: map[string]int{}, events: map[string]int{}}
+	m := &mixed{gateway: newGateway(t, "jaeger.yaml", "service::telemetry::logs::sampling::enabled=false"), random: rand.New(rand.NewPCG(seed, 0)), disk: disk, lost: map[string]int{}, events: map[string]int{}}
 	m.arrived = map[uint64]bool{}
 	testbed.Judge(m.judge).ServeGRPC(t, m.backend.address)
 	m.start(t, "PHASETREE_DATA="+string(disk))

@@ -62,12 +62,13 @@ func (f *boltFile) view(read func(*bbolt.Bucket) error) error {
 	})
 }
 
-func (f *boltFile) get(key string) (value []byte, err error) {
-	err = f.view(func(b *bbolt.Bucket) error {
+// get gives nil for a value that cannot be read.
+func (f *boltFile) get(key string) (value []byte) {
+	_ = f.view(func(b *bbolt.Bucket) error {
 		value = bytes.Clone(b.Get([]byte(key)))
 		return nil
 	})
-	return value, err
+	return value
 }
 
 // walk visits the keys as far as the file is sound.

@@ -129,9 +129,9 @@ func TestAStockQueueIsResumed(t *testing.T) {
 // Every page in turn is zeroed, or is where the file ends.
 func TestADamagedStockFileCrashesNothing(t *testing.T) {
 	const name, page = "exporter_otlp_grpc_jaeger_traces", 4096
-	whole, partly := testbed.ReleasedQueues[name], 0
+	whole := testbed.ReleasedQueues[name]
 	for at := 0; at < len(bytes.TrimRight(testbed.ReleasedQueue(t, name), "\x00")); at += page {
-		for _, edit := range []func([]byte) []byte{
+		for kind, edit := range []func([]byte) []byte{
 			func(b []byte) []byte { clear(b[at : at+page]); return b },
 			func(b []byte) []byte { return b[:at+100] },
 		} {
@@ -145,10 +145,26 @@ func TestADamagedStockFileCrashesNothing(t *testing.T) {
 				assert.Positive(t, lost, at)
 				assert.Positive(t, logs.FilterField(zap.String("file", filepath.Join(dir, name))).Len(), at)
 				assert.Len(t, glob(t, dir, "damaged_*"), 1, at)
-				partly += min(got, 1)
+			}
+			if kind == 0 { // A page holds parts of two exports, or the keys of four.
+				assert.GreaterOrEqual(t, spansOf(records), whole-4*20, at)
 			}
 			assert.Empty(t, glob(t, dir, "exporter*"))
 		}
 	}
-	assert.Positive(t, partly)
+}
+
+func FuzzStockFile(f *testing.F) {
+	const name = "exporter_otlp_grpc_jaeger_traces"
+	sound := testbed.ReleasedQueue(f, name)
+	f.Add(uint32(8192), []byte{2, 0, 0, 0, 0, 0, 0, 0, 2, 0, 255, 255})
+	f.Fuzz(func(t *testing.T, at uint32, garbage []byte) {
+		b := bytes.Clone(sound)
+		copy(b[int(at)%len(b):], garbage)
+		for _, extents := range salvage(bytes.NewReader(b), int64(len(b))) {
+			for _, e := range extents {
+				parseStockMetadata(b[e.offset : e.offset+e.size])
+			}
+		}
+	})
 }

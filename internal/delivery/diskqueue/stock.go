@@ -17,7 +17,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
-// unknownItem stands for whatever was in a file that is too damaged to tell.
+// unknownItem stands for what may have been in the damaged part of a file.
 const unknownItem = 1 << 62
 
 // stockQueue reads the Collector's own persistent queue where it lies, since a
@@ -25,87 +25,135 @@ const unknownItem = 1 << 62
 type stockQueue struct {
 	folder   *Folder
 	name     string
-	file     *boltFile
 	position *position
 	items    []uint64 // not yet read, in order
-	sizes    map[uint64]int
+	sizes    map[uint64]int64
 	size     atomic.Int64
+	// values gives the copies of a key's value, of which a sound file has one.
+	values func(key string) [][]byte
+	file   io.Closer
 	// spansPerItem stands in for the spans of an item that cannot be read.
 	spansPerItem int
-	counted      bool // whether the metadata could be read
 	damage       error
 }
 
 func openStock(folder *Folder, name string) (*stockQueue, error) {
-	q := &stockQueue{folder: folder, name: name, sizes: map[uint64]int{}, spansPerItem: 1}
-	var err error
-	if q.position, err = openPosition(folder.path(positionPrefix + name + ".bbolt")); err != nil {
+	q := &stockQueue{folder: folder, name: name, sizes: map[uint64]int64{}}
+	err := q.open()
+	if errors.Is(err, errDamaged) {
+		q.damage, err = err, q.openDamaged()
+	}
+	if err != nil {
 		return nil, err
 	}
-	q.file, err = openBolt(folder.path(name))
-	switch {
-	case err == nil:
-		q.damage = q.list()
-	case errors.Is(err, errDamaged):
-		q.damage = err
-	default:
-		return nil, errors.Join(err, q.position.close(q.position.sent == 0))
-	}
-	if q.damage != nil && !q.counted {
-		q.sizes[unknownItem] = 0
+	if q.position, err = openPosition(folder.path(positionPrefix + name + ".bbolt")); err != nil {
+		return nil, errors.Join(err, q.file.Close())
 	}
 	for _, item := range slices.Sorted(maps.Keys(q.sizes)) {
 		if item >= q.position.sent {
 			q.items = append(q.items, item)
-			q.size.Add(int64(q.sizes[item]))
+			q.size.Add(q.sizes[item])
 			q.position.written = item + 1
 		}
 	}
 	return q, nil
 }
 
-// list finds the items. The queue's own metadata names those beyond a damaged page.
-func (q *stockQueue) list() error {
-	damage := q.file.walk(func(key []byte, size int) {
+func (q *stockQueue) open() error {
+	file, err := openBolt(q.folder.path(q.name))
+	if err != nil {
+		return err
+	}
+	err = file.walk(func(key []byte, size int) {
 		if item, err := strconv.ParseUint(string(key), 10, 64); err == nil {
-			q.sizes[item] = size
+			q.sizes[item] = int64(size)
 		}
 	})
-	b, _ := q.file.get("qmv0") // The walk has met the same damage.
-	spans, items := parseStockMetadata(b)
-	q.counted = len(items) > 0
-	q.spansPerItem = max(1, (spans+len(items)-1)/max(1, len(items)))
-	for _, item := range items {
-		if _, found := q.sizes[item]; !found && damage != nil {
-			q.sizes[item] = 0
-		}
+	if err != nil {
+		return errors.Join(err, file.db.Close())
 	}
-	return damage
+	q.file, q.values = file.db, func(key string) [][]byte { return [][]byte{file.get(key)} }
+	q.spansPerItem = q.metadata().spansPerItem()
+	return nil
 }
 
-// parseStockMetadata reads exporterhelper's PersistentMetadata, whose fields are all 64 bits wide.
-func parseStockMetadata(b []byte) (spans int, items []uint64) {
-	const itemsSize, readIndex, writeIndex, dispatched, mostItems = 1, 3, 4, 5, 1 << 24
-	fields := map[protowire.Number]uint64{}
+// openDamaged lists the items by the newest metadata that is left, and adds any that are newer still.
+func (q *stockQueue) openDamaged() error {
+	file, err := os.Open(q.folder.path(q.name))
+	if err != nil {
+		return err
+	}
+	size, err := file.Seek(0, io.SeekEnd)
+	if err != nil {
+		return errors.Join(err, file.Close())
+	}
+	found := salvage(file, size)
+	q.file, q.values = file, func(key string) (values [][]byte) {
+		for _, e := range found[key] {
+			value := make([]byte, e.size)
+			if _, err := file.ReadAt(value, e.offset); err == nil {
+				values = append(values, value)
+			}
+		}
+		return values
+	}
+	m := q.metadata()
+	q.spansPerItem, q.sizes[unknownItem] = m.spansPerItem(), 0
+	for _, item := range m.dispatched {
+		q.sizes[item] = 0
+	}
+	for item := m.read; item < m.written && item-m.read < uint64(size); item++ {
+		q.sizes[item] = 0
+	}
+	for key, extents := range found {
+		item, err := strconv.ParseUint(key, 10, 64)
+		if _, listed := q.sizes[item]; err == nil && item < unknownItem && (listed || item >= m.written) {
+			q.sizes[item] = extents[0].size
+		}
+	}
+	return nil
+}
+
+// stockMetadata is exporterhelper's PersistentMetadata.
+type stockMetadata struct {
+	spans, read, written uint64
+	dispatched           []uint64
+}
+
+func (m stockMetadata) spansPerItem() int {
+	items := max(1, m.written-m.read+uint64(len(m.dispatched)))
+	return int(max(1, min(m.spans/items, 1<<30)))
+}
+
+// metadata is the newest copy.
+func (q *stockQueue) metadata() (newest stockMetadata) {
+	for _, b := range q.values("qmv0") {
+		if m := parseStockMetadata(b); cmp.Or(cmp.Compare(m.written, newest.written), cmp.Compare(m.read, newest.read)) > 0 {
+			newest = m
+		}
+	}
+	return newest
+}
+
+func parseStockMetadata(b []byte) (m stockMetadata) {
+	const dispatched = 5
+	fields := map[protowire.Number]*uint64{1: &m.spans, 3: &m.read, 4: &m.written}
 	for len(b) > 0 {
 		number, kind, n := protowire.ConsumeField(b)
 		if n < 0 {
-			break
+			return stockMetadata{}
 		}
 		_, _, tag := protowire.ConsumeTag(b)
-		if kind == protowire.Fixed64Type {
-			fields[number] = le.Uint64(b[tag:])
+		if field := fields[number]; field != nil && kind == protowire.Fixed64Type {
+			*field = le.Uint64(b[tag:])
 		} else if packed, _ := protowire.ConsumeBytes(b[tag:]); number == dispatched {
 			for ; len(packed) >= 8; packed = packed[8:] {
-				items = append(items, le.Uint64(packed))
+				m.dispatched = append(m.dispatched, le.Uint64(packed))
 			}
 		}
 		b = b[n:]
 	}
-	for item := fields[readIndex]; item < fields[writeIndex] && len(items) < mostItems; item++ {
-		items = append(items, item)
-	}
-	return int(fields[itemsSize]), items
+	return m
 }
 
 func (q *stockQueue) Read(limit int) (Chunk, error) {
@@ -113,40 +161,38 @@ func (q *stockQueue) Read(limit int) (Chunk, error) {
 		return Chunk{}, io.EOF
 	}
 	var c Chunk
-	var damage error
-	for size := 0; len(q.items) > 0 && size < limit; q.items = q.items[1:] {
+	for ; len(q.items) > 0 && c.Bytes < int64(limit); q.items = q.items[1:] {
 		item := q.items[0]
-		c.end, c.Bytes = item+1, c.Bytes+int64(q.sizes[item])
-		r, err := q.record(item)
-		if err != nil {
-			damage, c.Lost = err, c.Lost+q.spansPerItem
-		} else if r.Spans > 0 {
-			c.Records, size = append(c.Records, r), size+len(r.Data)
+		c.end, c.Bytes = item+1, c.Bytes+q.sizes[item]
+		switch r, err := q.record(item); {
+		case item == unknownItem:
+			c.Lost++
+		case err != nil:
+			q.damage, c.Lost = cmp.Or(q.damage, err), c.Lost+q.spansPerItem
+		case r.Spans > 0:
+			c.Records = append(c.Records, r)
 		}
 	}
-	if damage != nil {
-		q.damage = damage
+	if c.Lost > 0 {
 		q.folder.logger.Error("A part of the queue is damaged, and is skipped",
-			zap.String("file", q.folder.path(q.name)), zap.Int("lost_spans_estimate", c.Lost), zap.Error(damage))
+			zap.String("file", q.folder.path(q.name)), zap.Int("lost_spans_estimate", c.Lost), zap.Error(q.damage))
 	}
 	return c, nil
 }
 
 func (q *stockQueue) record(item uint64) (Record, error) {
-	if item == unknownItem {
-		return Record{}, q.damage
+	damage := errDamaged
+	for _, value := range q.values(strconv.FormatUint(item, 10)) {
+		ctx, td, err := request.UnmarshalTraces(value)
+		if err != nil {
+			damage = err
+			continue
+		}
+		metadata := client.FromContext(ctx).Metadata
+		data, err := new(ptrace.ProtoMarshaler).MarshalTraces(td)
+		return Record{Metadata: NewMetadata(metadata, slices.Collect(metadata.Keys())), Data: data, Spans: td.SpanCount()}, err
 	}
-	value, err := q.file.get(strconv.FormatUint(item, 10))
-	if value == nil { // Its key was damaged.
-		return Record{}, cmp.Or(err, q.damage, errDamaged)
-	}
-	ctx, td, err := request.UnmarshalTraces(value)
-	if err != nil {
-		return Record{}, err
-	}
-	metadata := client.FromContext(ctx).Metadata
-	data, err := new(ptrace.ProtoMarshaler).MarshalTraces(td)
-	return Record{Metadata: NewMetadata(metadata, slices.Collect(metadata.Keys())), Data: data, Spans: td.SpanCount()}, err
+	return Record{}, damage
 }
 
 func (q *stockQueue) Commit(c Chunk) {
@@ -159,10 +205,7 @@ func (q *stockQueue) Size() int64 { return q.size.Load() }
 
 func (q *stockQueue) Close() error {
 	drained := q.position.sent >= q.position.written
-	err := q.position.close(drained)
-	if q.file != nil {
-		err = errors.Join(err, q.file.db.Close())
-	}
+	err := errors.Join(q.position.close(drained), q.file.Close())
 	switch {
 	case drained && q.damage != nil:
 		q.folder.setFileAside(q.name, q.damage)

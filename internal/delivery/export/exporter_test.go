@@ -51,6 +51,7 @@ func TestStatesOfTheBackendAreWaitedOut(t *testing.T) {
 				// Like a collector whose own exporter fails, it has nothing against an empty request.
 				return refusing(code, func(td ptrace.Traces) bool { calls++; return td.SpanCount() > 0 && calls > wellAtFirst && calls < 70 })
 			}, func(t *testing.T, r *rig, s *store) {
+				t.Helper()
 				r.send(t, spans(0, 1))
 				if wellAtFirst > 0 {
 					r.settled(t, 1, 0)
@@ -78,6 +79,7 @@ func TestAnErraticBackendLosesNothing(t *testing.T) {
 				random, call := rand.New(rand.NewPCG(1, 2)), 0
 				return refusing(code, func(ptrace.Traces) bool { call++; return fails(random, call) })
 			}, func(t *testing.T, r *rig, s *store) {
+				t.Helper()
 				r.send(t, spans(0, 8))
 				r.settled(t, 8, 0)
 				s.has(t, 8)
@@ -93,6 +95,7 @@ func hasBadSpan(td ptrace.Traces) bool {
 func TestOneBadSpanCostsOnlyItself(t *testing.T) {
 	for _, code := range []codes.Code{codes.InvalidArgument, codes.Internal} {
 		overBoth(t, code.String(), func() rule { return refusing(code, hasBadSpan) }, func(t *testing.T, r *rig, s *store) {
+			t.Helper()
 			td := spans(0, 1000)
 			for _, i := range []int{0, 1, 500, 999} {
 				spanAt(td, i).SetName("bad")
@@ -112,16 +115,19 @@ func TestSizes(t *testing.T) {
 		return func() rule { return refusing(code, func(td ptrace.Traces) bool { return sizeOf(td) > limit }) }
 	}
 	overBoth(t, "a limit under ours", over(codes.ResourceExhausted, 70_000), func(t *testing.T, r *rig, s *store) {
+		t.Helper()
 		r.send(t, spans(0, 5000))
 		r.settled(t, 5000, 0)
 		s.has(t, 5000)
 	})
 	overBoth(t, "a limit that looks like an outage", over(codes.Unavailable, 100_000), func(t *testing.T, r *rig, _ *store) {
+		t.Helper()
 		r.send(t, spans(0, 1000))
 		r.settled(t, 1000, 0)
 	})
 	for limit, lost := range map[int]int{500_000: 1, 1_000_000: 0} {
 		overBoth(t, fmt.Sprint("a span at ", limit), over(codes.ResourceExhausted, limit), func(t *testing.T, r *rig, s *store) {
+			t.Helper()
 			td := spans(0, 100)
 			spanAt(td, 50).SetName(big)
 			r.send(t, td)
@@ -134,6 +140,7 @@ func TestSizes(t *testing.T) {
 			"scope":    func(rs ptrace.ResourceSpans) { rs.ScopeSpans().At(0).Scope().SetName(big) },
 		} {
 			overBoth(t, fmt.Sprint(part, " at ", limit), over(codes.ResourceExhausted, limit), func(t *testing.T, r *rig, s *store) {
+				t.Helper()
 				td := spans(0, 200)
 				grow(td.ResourceSpans().At(0))
 				r.send(t, td)
@@ -150,6 +157,7 @@ func TestABacklogDrainsThroughARateLimit(t *testing.T) {
 		limiter := rate.NewLimiter(4_000_000, 300_000)
 		return refusing(codes.ResourceExhausted, func(td ptrace.Traces) bool { return !limiter.AllowN(time.Now(), sizeOf(td)) })
 	}, func(t *testing.T, r *rig, s *store) {
+		t.Helper()
 		for n := range 100 {
 			r.send(t, spans(100*n, 100*n+100))
 		}
@@ -170,6 +178,7 @@ func TestAHintIsObeyed(t *testing.T) {
 			return verdict{}
 		}
 	}, func(t *testing.T, r *rig, _ *store) {
+		t.Helper()
 		r.send(t, spans(0, 5000))
 		r.settled(t, 5000, 0)
 	})

@@ -135,7 +135,7 @@ func (s *sender) suspects(b batch, r *backend.Refusal) bool {
 // judgeFirst puts the first batch, a single span, to the test, and returns what is left to do.
 func (s *sender) judgeFirst(ctx context.Context, todo []batch, met *backend.Refusal) ([]batch, error) {
 	b, began, known := todo[0], time.Now(), s.known()
-	undecided := append(todo[1:], b) // The others go first, and may give a control.
+	undecided := slices.Concat(todo[1:], todo[:1]) // The others go first, and may give a control.
 	tooLarge := b.size() >= large && met.Cause != backend.Invalid && met.Cause != backend.Unclear
 	gap, needed := roundGap, rounds
 	switch {
