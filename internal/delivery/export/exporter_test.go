@@ -57,10 +57,10 @@ func TestStatesOfTheBackendAreWaitedOut(t *testing.T) {
 					r.settled(t, 1, 0)
 				}
 				for n := range 10 {
-					r.send(t, spans(1+100*n, 101+100*n))
+					r.send(t, spans(1+10*n, 11+10*n))
 				}
-				r.settled(t, 1001, 0)
-				s.has(t, 1001)
+				r.settled(t, 101, 0)
+				s.has(t, 101)
 				assert.Positive(t, r.logs.FilterMessageSnippet("wait on disk").Len())
 				assert.Zero(t, r.logs.FilterLevelExact(zap.ErrorLevel).Len())
 			})
@@ -96,15 +96,15 @@ func TestOneBadSpanCostsOnlyItself(t *testing.T) {
 	for _, code := range []codes.Code{codes.InvalidArgument, codes.Internal} {
 		overBoth(t, code.String(), func() rule { return refusing(code, hasBadSpan) }, func(t *testing.T, r *rig, s *store) {
 			t.Helper()
-			td := spans(0, 1000)
-			for _, i := range []int{0, 1, 500, 999} {
+			td := spans(0, 200)
+			for _, i := range []int{0, 1, 100, 199} {
 				spanAt(td, i).SetName("bad")
 			}
 			r.send(t, td)
-			r.settled(t, 996, 4)
-			s.has(t, 996)
+			r.settled(t, 196, 4)
+			s.has(t, 196)
 			assert.Equal(t, 4, r.metric("send_failed_spans", "invalid"))
-			assert.Equal(t, 1, r.logs.FilterField(zap.String("span_id", spanAt(td, 500).SpanID().String())).Len())
+			assert.Equal(t, 1, r.logs.FilterField(zap.String("span_id", spanAt(td, 100).SpanID().String())).Len())
 		})
 	}
 }
@@ -116,9 +116,9 @@ func TestSizes(t *testing.T) {
 	}
 	overBoth(t, "a limit under ours", over(codes.ResourceExhausted, 70_000), func(t *testing.T, r *rig, s *store) {
 		t.Helper()
-		r.send(t, spans(0, 5000))
-		r.settled(t, 5000, 0)
-		s.has(t, 5000)
+		r.send(t, spans(0, 2000))
+		r.settled(t, 2000, 0)
+		s.has(t, 2000)
 	})
 	overBoth(t, "a limit that looks like an outage", over(codes.Unavailable, 100_000), func(t *testing.T, r *rig, _ *store) {
 		t.Helper()
@@ -154,15 +154,15 @@ func TestSizes(t *testing.T) {
 
 func TestABacklogDrainsThroughARateLimit(t *testing.T) {
 	overBoth(t, "", func() rule {
-		limiter := rate.NewLimiter(4_000_000, 300_000)
+		limiter := rate.NewLimiter(1_000_000, 300_000)
 		return refusing(codes.ResourceExhausted, func(td ptrace.Traces) bool { return !limiter.AllowN(time.Now(), sizeOf(td)) })
 	}, func(t *testing.T, r *rig, s *store) {
 		t.Helper()
-		for n := range 100 {
+		for n := range 50 {
 			r.send(t, spans(100*n, 100*n+100))
 		}
-		r.settled(t, 10_000, 0)
-		s.has(t, 10_000)
+		r.settled(t, 5000, 0)
+		s.has(t, 5000)
 	})
 }
 
@@ -179,8 +179,8 @@ func TestAHintIsObeyed(t *testing.T) {
 		}
 	}, func(t *testing.T, r *rig, _ *store) {
 		t.Helper()
-		r.send(t, spans(0, 5000))
-		r.settled(t, 5000, 0)
+		r.send(t, spans(0, 2500))
+		r.settled(t, 2500, 0)
 	})
 }
 

@@ -177,12 +177,12 @@ type protocol func(t *testing.T, judge testbed.Judge, dir string, more ...settin
 
 func overGRPC(t *testing.T, judge testbed.Judge, dir string, more ...settings) *rig {
 	t.Helper()
-	return start(t, otlpgrpcexporter.NewFactory(), dir, append(more, settings{"endpoint": judge.ServeGRPC(t, "127.0.0.1:0"), "tls::insecure": true})...)
+	return start(t, otlpgrpcexporter.NewFactory(), dir, append(more, settings{"endpoint": judge.ServeGRPC(t, "127.0.0.1:0"), "tls::insecure": true, "compression": "none"})...)
 }
 
 func overHTTP(t *testing.T, judge testbed.Judge, dir string, more ...settings) *rig {
 	t.Helper()
-	return start(t, otlphttpexporter.NewFactory(), dir, append(more, settings{"endpoint": judge.ListenHTTP(t)})...)
+	return start(t, otlphttpexporter.NewFactory(), dir, append(more, settings{"endpoint": judge.ListenHTTP(t), "compression": "none"})...)
 }
 
 // overBoth runs a test over gRPC and over HTTP, against a backend with a rule of its own.

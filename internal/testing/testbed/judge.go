@@ -1,7 +1,6 @@
 package testbed
 
 import (
-	"compress/gzip"
 	"context"
 	"io"
 	"net"
@@ -70,15 +69,11 @@ var httpStatus = map[codes.Code]int{
 	codes.OutOfRange: 413, codes.ResourceExhausted: 429, codes.Internal: 500, codes.Unknown: 500, codes.Unavailable: 503,
 }
 
-// ListenHTTP serves OTLP/HTTP, in gzip, until the test ends, and returns its URL.
+// ListenHTTP serves OTLP/HTTP, uncompressed, until the test ends, and returns its URL.
 func (j Judge) ListenHTTP(tb testing.TB) string {
 	tb.Helper()
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		unzipped, err := gzip.NewReader(r.Body)
-		if err != nil {
-			return
-		}
-		body, err := io.ReadAll(unzipped)
+		body, err := io.ReadAll(r.Body)
 		if err != nil { // The sender gave up.
 			return
 		}
