@@ -41,15 +41,7 @@ metrics.protocol is grpc, but remote write is HTTP: set metrics.protocol to http
 {{- end }}
 {{- end }}
 
-{{- if and (not $v.kafka.brokers) (or $v.kafka.tls $v.kafka.saslSecret) }}
-kafka has settings but no brokers: set kafka.brokers
-{{- end }}
-{{- if and (not $v.kafka.tls) (or $v.kafka.caSecret $v.kafka.clientCertSecret) }}
-kafka.caSecret and kafka.clientCertSecret need TLS: set kafka.tls to true
-{{- end }}
-{{- if and $v.kafka.saslSecret (eq $v.kafka.saslMechanism "PLAIN") (not $v.kafka.tls) }}
-kafka.saslMechanism PLAIN would send the password in plain text: set kafka.tls to true, or use SCRAM-SHA-512
-{{- end }}
+{{- include "phasetree.kafkaFaults" . }}
 {{- if and $v.dynamo.backend (not $v.dynamo.enabled) }}
 dynamo.backend has no effect: set dynamo.enabled to true
 {{- end }}

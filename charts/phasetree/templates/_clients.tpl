@@ -66,19 +66,6 @@ middlewares: [{id: no_redirect}]
 {{- include "phasetree.credentials" . }}
 {{- end }}
 
-{{/* The kafka values. */}}
-{{- define "phasetree.kafkaClient" -}}
-brokers: {{ toJson .brokers }}
-{{- include "phasetree.credentials" (list "kafka" .) }}
-{{- if .saslSecret }}
-auth:
-  sasl:
-    mechanism: {{ .saslMechanism }}
-    username: ${env:KAFKA_USERNAME}
-    password: ${env:KAFKA_PASSWORD}
-{{- end }}
-{{- end }}
-
 {{/*
 (list VALUES BATCH_BYTES): retry for ever from a queue on disk. The queues
 share 30% of the volume, since that of metrics, or one that an earlier release

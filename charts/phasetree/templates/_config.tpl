@@ -69,16 +69,7 @@ receivers:
         name: ${env:POD_NAME}
   {{- end }}
   {{- if $v.kafka.brokers }}
-  kafka:
-    {{- include "phasetree.kafkaClient" $v.kafka | nindent 4 }}
-    traces:
-      topics: [{{ $v.kafka.topic | quote }}]
-    group_id: {{ $v.kafka.group | quote }}
-    initial_offset: earliest
-    # A record counts as read once it is in our queue. One that can never be
-    # read must not block its partition.
-    message_marking: {after: true, on_error: false, on_permanent_error: true}
-    error_backoff: {enabled: true, initial_interval: 1s, max_interval: 10s, multiplier: 1.5, max_elapsed_time: 0}
+  {{- include "phasetree.kafkaReceiver" . | nindent 2 }}
   {{- end }}
 
 processors:
@@ -87,15 +78,9 @@ processors:
     check_interval: 250ms
     limit_mib: {{ div (mul $memory 90) 100 }}
     spike_limit_mib: {{ div (mul $memory 15) 100 }}
-  phasetree: {}
+  phasetree: {storage: file_storage}
   {{- if $v.kafka.brokers }}
-  {{- $settings := dig "processors" "phasetree" dict $v.extraConfig | default dict | deepCopy }}
-  # Before Kafka: takes out users' text, and gives vLLM its phases, since the
-  # transfer estimate needs all of a server's requests and Kafka spreads them.
-  phasetree/kafka:
-    {{- $later := list }}
-    {{- range .Files.Get "files/engines.json" | fromJsonArray }}{{ if .wholeTrace }}{{ $later = append $later .name }}{{ end }}{{ end }}
-    {{- concat (sortAlpha $later) ($settings.skip_engines | default list) | uniq | set $settings "skip_engines" | toYaml | nindent 4 }}
+  {{- include "phasetree.kafkaProcessor" . | nindent 2 }}
   {{- end }}
   {{- if $pushed }}
   # The gateway is no engine, so it must not count as a target.
@@ -136,26 +121,14 @@ exporters:
       num_consumers: 1 # Prometheus refuses samples that are out of order
     {{- end }}
   {{- if $v.kafka.brokers }}
-  kafka:
-    {{- include "phasetree.kafkaClient" $v.kafka | nindent 4 }}
-    traces:
-      topic: {{ $v.kafka.topic | quote }}
-    partition_traces_by_id: true
-    # The size of a record is left to the broker, which measures it compressed.
-    producer: {required_acks: -1, compression: zstd, max_message_bytes: 50000000}
-    {{- /* A batch may be one trace, and so one record, which should stay under Kafka's 1 MB. */}}
-    {{- include "phasetree.delivery" (list $v 900000) | nindent 4 }}
+  {{- include "phasetree.kafkaExporter" . | nindent 2 }}
   {{- end }}
 
 service:
   extensions: [otlp_gate, health_check, file_storage{{ if $pushed }}, no_redirect{{ end }}{{ range $tokens }}, bearertokenauth/{{ . }}{{ end }}]
   pipelines:
     {{- if $v.kafka.brokers }}
-    traces/kafka:
-      # A Dynamo record meets its span here, since the two have different trace ids.
-      receivers: [inference{{ if $v.dynamo.enabled }}, dynamo{{ end }}]
-      processors: [memory_limiter, phasetree/kafka]
-      exporters: [kafka]
+    {{- include "phasetree.kafkaPipeline" . | nindent 4 }}
     {{- end }}
     traces:
       receivers: [{{ if $v.kafka.brokers }}kafka{{ else }}inference{{ if $v.dynamo.enabled }}, dynamo{{ end }}{{ end }}]
