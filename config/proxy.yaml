@@ -6,6 +6,9 @@ receivers:
     endpoint: ${env:PHASETREE_PROXY_ENDPOINT:-localhost:11435}
     upstream: ${env:PHASETREE_UPSTREAM:-http://localhost:11434}
 
+processors:
+  phasetree: {} # says why a request was slow
+
 connectors:
   phase_metrics: {}
 
@@ -29,10 +32,12 @@ service:
   pipelines:
     traces:
       receivers: [inference_proxy]
+      processors: [phasetree]
       exporters: [waterfall]
     # Apart, so that a second config can replace the exporters above.
     traces/phase_metrics:
       receivers: [inference_proxy]
+      processors: [phasetree]
       exporters: [phase_metrics]
     metrics:
       receivers: [inference_proxy, phase_metrics]

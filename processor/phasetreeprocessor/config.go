@@ -31,6 +31,8 @@ const (
 type Config struct {
 	// Wait is how long phases may wait for spans that arrive after their request span.
 	Wait time.Duration `mapstructure:"wait"`
+	// Causes adds spans that say why phases were slow.
+	Causes bool `mapstructure:"causes"`
 	// EngineDetail is keep or drop.
 	EngineDetail EngineDetail `mapstructure:"engine_detail"`
 	// KeepContent lets the prompts and replies in an engine's spans pass.

@@ -15,12 +15,12 @@ import (
 func TestConfig(t *testing.T) {
 	cfg, err := testbed.LoadConfig(t, NewFactory(), "phasetree")
 	require.NoError(t, err)
-	assert.Equal(t, &Config{Wait: 10 * time.Second, EngineDetail: EngineDetailKeep}, cfg)
+	assert.Equal(t, &Config{Wait: 10 * time.Second, Causes: true, EngineDetail: EngineDetailKeep}, cfg)
 
 	cfg, err = testbed.LoadConfig(t, NewFactory(), "phasetree/all")
 	require.NoError(t, err)
 	assert.Equal(t, &Config{
-		Wait: 2 * time.Second, EngineDetail: EngineDetailDrop, KeepContent: true,
+		Wait: 2 * time.Second, Causes: true, EngineDetail: EngineDetailDrop, KeepContent: true,
 		CopyAttributes: []string{"tenant"}, SkipEngines: []string{"vllm"}, Engines: all.Options{Triton: triton.Options{LLMModels: []string{"tensorrt_llm"}}},
 	}, cfg)
 

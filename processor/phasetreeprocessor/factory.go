@@ -17,7 +17,7 @@ func NewFactory() processor.Factory {
 }
 
 func createDefaultConfig() component.Config {
-	return &Config{Wait: 10 * time.Second, EngineDetail: EngineDetailKeep}
+	return &Config{Wait: 10 * time.Second, Causes: true, EngineDetail: EngineDetailKeep}
 }
 
 func createTraces(_ context.Context, set processor.Settings, cfg component.Config, next consumer.Traces) (processor.Traces, error) {

@@ -14,9 +14,9 @@ attributes:
     type: string
   eviction_reason:
     name_override: reason
-    description: Why state was given up. With wait_cut_short a request got its phases early, from the spans that had come.
+    description: Why state was given up. With wait_cut_short a request got its phases early, from the spans that had come. With causes_not_sought it found no room to await its causes.
     type: string
-    enum: [capacity, expired, wait_cut_short]
+    enum: [capacity, expired, wait_cut_short, causes_not_sought]
   phase:
     description: The phase, as in phasetree.phase.
     type: string

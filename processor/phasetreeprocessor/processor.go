@@ -28,6 +28,7 @@ type phaseProcessor struct {
 func newProcessor(set processor.Settings, cfg *Config, next consumer.Traces) (*phaseProcessor, error) {
 	runner := assemble.NewRunner(assemble.Settings{
 		Wait:           cfg.Wait,
+		Causes:         cfg.Causes,
 		DropDetail:     cfg.EngineDetail == EngineDetailDrop,
 		KeepContent:    cfg.KeepContent,
 		CopyAttributes: cfg.CopyAttributes,

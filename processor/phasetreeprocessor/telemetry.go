@@ -49,6 +49,7 @@ func newTelemetry(set processor.Settings, assembler *assemble.Assembler) (*metad
 			report(s.Evicted.Load(), attribute.String("reason", "capacity"))
 			report(s.Expired.Load(), attribute.String("reason", "expired"))
 			report(s.WaitsCutShort.Load(), attribute.String("reason", "wait_cut_short"))
+			report(s.CausesSkipped.Load(), attribute.String("reason", "causes_not_sought"))
 		})),
 		builder.RegisterProcessorPhasetreeLateDroppedCallback(perEngine(func(s *assemble.Stats, report report) { report(s.LateDropped.Load()) })),
 		builder.RegisterProcessorPhasetreeDetailDroppedCallback(perEngine(func(s *assemble.Stats, report report) { report(s.DroppedBytes.Load()) })),

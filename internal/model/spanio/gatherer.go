@@ -38,14 +38,7 @@ func (g *Gatherer) Add(td ptrace.Traces, now time.Time) (added int) {
 	clear(g.fresh)
 	g.fresh = g.fresh[:0]
 	for _, resource := range td.ResourceSpans().All() {
-		server := instance.Of(resource.Resource().Attributes())
-		for _, scope := range resource.ScopeSpans().All() {
-			for _, span := range scope.Spans().All() {
-				if marks, ok := MarksOf(span); ok {
-					g.add(span, &marks, server, now)
-				}
-			}
-		}
+		g.AddResource(resource, now)
 	}
 	added = g.open.Len() - before
 	// Only between batches, so that a large one does not part a request from its phases.
@@ -54,6 +47,18 @@ func (g *Gatherer) Add(td ptrace.Traces, now time.Time) (added int) {
 		g.release(r)
 	}
 	return added
+}
+
+// AddResource takes in the spans of one resource, and releases nothing.
+func (g *Gatherer) AddResource(resource ptrace.ResourceSpans, now time.Time) {
+	server := instance.Of(resource.Resource().Attributes())
+	for _, scope := range resource.ScopeSpans().All() {
+		for _, span := range scope.Spans().All() {
+			if marks, ok := MarksOf(span); ok {
+				g.add(span, &marks, server, now)
+			}
+		}
+	}
 }
 
 func (g *Gatherer) add(span ptrace.Span, marks *Marks, server instance.ID, now time.Time) {

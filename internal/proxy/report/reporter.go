@@ -19,6 +19,7 @@ import (
 	"github.com/phasetree/phasetree/internal/engine"
 	"github.com/phasetree/phasetree/internal/model/instance"
 	"github.com/phasetree/phasetree/internal/model/phase"
+	"github.com/phasetree/phasetree/internal/model/spanio"
 	"github.com/phasetree/phasetree/internal/proxy"
 )
 
@@ -171,7 +172,7 @@ func (r *Reporter) sendSpans(ctx context.Context) {
 		}
 		traces := Traces(batch)
 		op, count := r.obs.StartTracesOp(ctx), traces.SpanCount()
-		err := r.Traces.ConsumeTraces(op, traces)
+		err := r.Traces.ConsumeTraces(spanio.WithFresh(op), traces)
 		r.obs.EndTracesOp(op, r.settings.Receiver.ID.Type().String(), count, err)
 		refusals.Note(err)
 		if len(r.sampled) == 0 {

@@ -16,6 +16,7 @@ import (
 	"github.com/phasetree/phasetree/internal/engine/all"
 	"github.com/phasetree/phasetree/internal/model/phase"
 	"github.com/phasetree/phasetree/internal/model/spanio"
+	"github.com/phasetree/phasetree/internal/trace/causes"
 	"github.com/phasetree/phasetree/internal/trace/legs"
 )
 
@@ -28,7 +29,9 @@ type Settings struct {
 	Recorded bool
 	// Unsettled, if set, is told of each request that ran, in place of its server's
 	// history. The request keeps its engine's phases, for the caller to settle.
-	Unsettled      func(spanio.Key, *phase.Request)
+	Unsettled func(spanio.Key, *phase.Request)
+	// Causes turns on cause spans.
+	Causes         bool
 	DropDetail     bool
 	KeepContent    bool
 	CopyAttributes []string
@@ -41,6 +44,7 @@ type Limits struct {
 	Working int // notes on requests that are still running
 	Recent  int // outcomes kept for a retry
 	Waiting int // requests whose span has left ahead of their phases
+	Slow    int // requests that await their causes
 	Pairs   int // prefill legs that a decode leg may ask for
 	Servers int // servers that have a history
 	// Runs is the length of one history, and AllRuns that of all together.
@@ -48,7 +52,7 @@ type Limits struct {
 }
 
 // DefaultLimits keep a collector under 256 MiB.
-var DefaultLimits = Limits{Working: 150_000, Recent: 50_000, Waiting: 60_000, Pairs: 65_536, Servers: 4096, Runs: 2048, AllRuns: 400_000}
+var DefaultLimits = Limits{Working: 150_000, Recent: 50_000, Waiting: 60_000, Slow: 100_000, Pairs: 65_536, Servers: 4096, Runs: 2048, AllRuns: 400_000}
 
 const (
 	// workingAge is longer than any generation.
@@ -77,6 +81,13 @@ type Assembler struct {
 	outbox  outbox
 	servers servers
 	pairs   *legs.Pairs
+
+	// slow counts the requests that await their causes.
+	slow atomic.Int64
+	// unnamed holds those of servers with no identity, whose engines measured a cause.
+	unnamed    server
+	timelineMu sync.Mutex
+	timeline   causes.Timeline
 }
 
 // reader is an engine's reader with what it can do, looked up once.
@@ -135,6 +146,7 @@ func (a *Assembler) Advance(now time.Time) {
 		a.memory.Recent[i].Advance(now)
 		a.sweep(s, func(r *request) bool { return !now.Before(r.deadline) })
 	})
+	a.seekCauses(now)
 }
 
 // Flush moves every waiting request to the outbox, with the phases that it has.
@@ -152,6 +164,7 @@ func (a *Assembler) Flush() {
 		}
 		s.waiting, s.deferred = nil, nil
 	})
+	a.seekCauses(a.clock().Add(a.settings.Wait))
 }
 
 // StateSize is the number of notes and requests that are being kept for phases to come.

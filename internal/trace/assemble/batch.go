@@ -25,22 +25,26 @@ type Batch struct {
 	dependent []dependent
 	// sent are those of them whose phases will leave later.
 	sent []*request
+	// slow are the complete requests that may have causes; phases holds theirs.
+	slow   []slowRequest
+	phases []phase.Phase
 	// standIns are the scopes that held requests made from records.
 	standIns []markedScope
 }
 
 // resource is what the spans of one resource share.
 type resource struct {
-	spans     ptrace.ResourceSpans
-	described bool
-	id        instance.ID
-	model     string
-	role      phase.Role
-	server    *server // of the last request
-	worker    string
-	origin    origin // once a request has had to wait
-	phases    ptrace.SpanSlice
-	hasPhases bool
+	spans        ptrace.ResourceSpans
+	described    bool
+	id           instance.ID
+	model        string
+	role         phase.Role
+	server       *server // of the last request
+	worker       string
+	origin       origin // once a request has had to wait
+	originWeight int64  // what no request has yet borne
+	phases       ptrace.SpanSlice
+	hasPhases    bool
 }
 
 // NewBatch begins the work on an export.
@@ -79,6 +83,7 @@ func (b *Batch) Done(accepted bool) {
 		a.answer(r, accepted)
 	}
 	if accepted {
+		a.await(b.slow, a.clock().Add(a.settings.Wait))
 		for i := range b.counts {
 			b.counts[i].addTo(a.readers[i].stats)
 		}
@@ -88,7 +93,7 @@ func (b *Batch) Done(accepted bool) {
 		}
 	}
 	clear(b.counts)
-	b.standIns = emptied(b.standIns)
+	b.standIns, b.slow = emptied(b.standIns), emptied(b.slow)
 	b.resources, b.dependent, b.sent = emptied(b.resources), emptied(b.dependent), emptied(b.sent)
 	a.batches.Put(b)
 }
@@ -150,10 +155,7 @@ func (b *Batch) addRequest(reader int, span ptrace.Span, inScope int) {
 	marked = marked || r.Duplicate
 	var leg *legs.Leg
 	if pending == nil && !marked {
-		if res.server == nil || res.worker != r.Worker {
-			res.server, res.worker = a.serverOf(r, reader), r.Worker
-		}
-		leg = a.observe(res.server, key, r)
+		leg = a.observe(b.serverOf(res, reader, r), key, r)
 		if leg == nil {
 			b.write(reader, res, span, r, inScope)
 			return
@@ -163,6 +165,13 @@ func (b *Batch) addRequest(reader int, span ptrace.Span, inScope int) {
 	d.request = request{Request: *r, key: key, reader: reader, pending: pending, leg: leg}
 	d.Phases = slices.Clone(r.Phases)
 	b.dependent = append(b.dependent, d)
+}
+
+func (b *Batch) serverOf(res *resource, reader int, r *phase.Request) *server {
+	if res.server == nil || res.worker != r.Worker {
+		res.server, res.worker = b.assembler.serverOf(r, b.assembler.readers[reader].engine), r.Worker
+	}
+	return res.server
 }
 
 // begin fills in what is known of a request before its engine reads it.
@@ -200,7 +209,10 @@ func (b *Batch) write(reader int, res *resource, span ptrace.Span, r *phase.Requ
 		res.phases, res.hasPhases = spanio.NewScope(res.spans), true
 		res.phases.EnsureCapacity(3 * expected)
 	}
-	spanio.Phases(res.phases, b.parentOf(reader, span), r)
+	parent := b.parentOf(span)
+	parent.MayLeaveFirst = b.assembler.readers[reader].parts != nil
+	spanio.Phases(res.phases, parent, r)
+	b.noteSlow(res, b.serverOf(res, reader, r), reader, b.assembler.readers[reader].engine, parent, r)
 }
 
 func (b *Batch) mark(reader int, span ptrace.Span, r *phase.Request) {
@@ -212,9 +224,8 @@ func (b *Batch) mark(reader int, span ptrace.Span, r *phase.Request) {
 	spanio.Mark(span, r)
 }
 
-func (b *Batch) parentOf(reader int, span ptrace.Span) spanio.Parent {
+func (b *Batch) parentOf(span ptrace.Span) spanio.Parent {
 	parent := spanio.ParentOf(span)
-	parent.MayLeaveFirst = b.assembler.readers[reader].parts != nil
 	for _, key := range b.assembler.settings.CopyAttributes {
 		if value, ok := span.Attributes().Get(key); ok {
 			if parent.Copied == nil {

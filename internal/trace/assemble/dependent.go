@@ -75,9 +75,11 @@ func (b *Batch) discardNotes(d *dependent, outcome *phase.Request) {
 func (b *Batch) hold(d *dependent) *request {
 	r, res := new(d.request), &b.resources[d.resource]
 	if res.origin == (origin{}) {
-		res.origin, r.weight = b.assembler.origins.of(res.spans)
+		res.origin, res.originWeight = b.assembler.origins.of(res.spans)
 	}
-	r.origin, r.parent = res.origin, b.parentOf(d.reader, d.span)
+	r.weight, res.originWeight = res.originWeight, 0
+	r.origin, r.parent = res.origin, b.parentOf(d.span)
+	r.parent.MayLeaveFirst = b.assembler.readers[d.reader].parts != nil
 	r.weight += 1 + weightOf(len(r.parent.TraceState)+sizeOf(r.parent.Copied))
 	return r
 }

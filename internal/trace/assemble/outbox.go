@@ -104,7 +104,11 @@ func export(requests []*request) (td ptrace.Traces, n int) {
 			inherited += sizeOf(new(r.standIn.span.Attributes()))
 			r.standIn.span.CopyTo(spans.AppendEmpty())
 		}
-		spanio.Phases(spans, r.parent, &r.Request)
+		if r.onlyCauses {
+			spanio.Causes(spans, r.parent, &r.Request)
+		} else {
+			spanio.Phases(spans, r.parent, &r.Request)
+		}
 	}
 	return td, n
 }
@@ -113,6 +117,9 @@ func export(requests []*request) (td ptrace.Traces, n int) {
 func (a *Assembler) forget(requests []*request, delivered bool) {
 	for _, r := range requests {
 		a.held.Add(-r.weight)
+		if r.onlyCauses {
+			continue
+		}
 		if !delivered {
 			a.readers[r.reader].stats.LateDropped.Add(1)
 			continue

@@ -37,6 +37,9 @@ type request struct {
 	// standIn is set if its span was made from a record, and is held back too.
 	standIn *standIn
 
+	// onlyCauses is set if its phases have left, and it is in the outbox for its causes.
+	onlyCauses bool
+
 	// The rest is set only if its span leaves first.
 	state    state
 	senders  int // the batches in which its span is with the next consumer
@@ -54,7 +57,7 @@ func (a *Assembler) read(r *request, last bool) bool {
 	if !r.pending.Resolve(&r.Request, last) {
 		return false
 	}
-	r.pending, r.leg = nil, a.observe(a.serverOf(&r.Request, r.reader), r.key, &r.Request)
+	r.pending, r.leg = nil, a.observe(a.serverOf(&r.Request, a.readers[r.reader].engine), r.key, &r.Request)
 	return true
 }
 
@@ -73,7 +76,7 @@ func (a *Assembler) observe(s *server, key spanio.Key, r *phase.Request) *legs.L
 	}
 	isNew := a.settings.Recorded || a.clock().Sub(s.since) < a.settings.Wait
 	leg := a.pairs.Consider(&s.Server, isNew, &run, r)
-	s.Add(run, min(a.limits.Runs, a.limits.AllRuns/max(a.servers.len(), 1)))
+	s.Add(run, a.runsPerServer())
 	return leg
 }
 

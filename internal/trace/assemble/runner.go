@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/phasetree/phasetree/internal/base/outage"
+	"github.com/phasetree/phasetree/internal/model/spanio"
 	"github.com/phasetree/phasetree/internal/server/history"
 )
 
@@ -43,6 +44,9 @@ func (r *Runner) ConsumeTraces(ctx context.Context, td ptrace.Traces) (err error
 	r.SetPages(history.PagesIn(ctx))
 	batch, accepted := r.NewBatch(), false
 	defer func() { batch.Done(accepted) }()
+	if spanio.IsFresh(ctx) {
+		batch.AddFresh(td)
+	}
 	if nothingLeft := batch.Add(td); !nothingLeft {
 		err = r.next.ConsumeTraces(ctx, td)
 	}

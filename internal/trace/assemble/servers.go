@@ -39,6 +39,7 @@ func (s Scheduler) PageIn(pages history.Pages) *history.Page {
 
 type server struct {
 	legs.Server
+	slow  slowRequests
 	since time.Time
 	// seen is when it last had a request, in Unix nanoseconds.
 	seen atomic.Int64
@@ -84,12 +85,16 @@ func (ss *servers) forgetIdle(now time.Time) {
 }
 
 // serverOf is nil if nothing names the scheduler that ran a request.
-func (a *Assembler) serverOf(r *phase.Request, reader int) *server {
-	key, ok := SchedulerOf(a.readers[reader].engine, r)
+func (a *Assembler) serverOf(r *phase.Request, e *engine.Engine) *server {
+	key, ok := SchedulerOf(e, r)
 	if !ok {
 		return nil
 	}
 	return a.servers.get(key, a.clock(), a.limits.Servers)
+}
+
+func (a *Assembler) runsPerServer() int {
+	return min(a.limits.Runs, a.limits.AllRuns/max(a.servers.len(), 1))
 }
 
 // SetPages says where the readings of some servers' pages are.

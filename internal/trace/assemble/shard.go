@@ -84,5 +84,13 @@ func (a *Assembler) release(s *shard, r *request) {
 		a.forget([]*request{r}, true)
 		return
 	}
+	e := a.readers[r.reader].engine
+	server := a.serverOf(&r.Request, e)
+	if finished, ok := a.mayHaveCauses(server, e, &r.Request); ok && r.weight <= maxSlowWeight {
+		a.await([]slowRequest{{
+			source: new(a.sourceOf(server, r.origin, r.reader, e, &r.Request)), Interval: r.Interval,
+			parent: r.parent, finished: finished, phases: r.Phases, retractions: r.Retractions,
+		}}, r.deadline)
+	}
 	a.outbox.push(r)
 }

@@ -79,7 +79,7 @@ func (b *Batch) addStandIn(reader int, span ptrace.Span, wait bool) (taken bool)
 	case record.Superseded(&d.Request, !wait):
 		return true
 	case !wait:
-		d.leg = a.observe(a.serverOf(&d.Request, reader), d.key, &d.Request)
+		d.leg = a.observe(a.serverOf(&d.Request, a.readers[reader].engine), d.key, &d.Request)
 		b.dependent = append(b.dependent, d)
 		return false
 	}

@@ -16,6 +16,8 @@ type Stats struct {
 	Evicted, Expired atomic.Int64
 	// WaitsCutShort counts the requests that found no room to wait.
 	WaitsCutShort atomic.Int64
+	// CausesSkipped counts the requests that found no room to await their causes.
+	CausesSkipped atomic.Int64
 	// LateDropped counts the requests whose late phases could not be delivered.
 	LateDropped atomic.Int64
 	// DroppedBytes is the encoded size of the detail spans that were left out.

@@ -77,16 +77,15 @@ func MayHaveCause(run *history.Run) bool {
 
 // These bound the work on a long history, as the length of the collector's does.
 const (
-	// Relearn is after how many more runs a long history's Profile is learned again.
-	Relearn    = 512
-	neighbours = 2048
+	runsPerProfile = 512
+	neighbours     = 2048
 )
 
 // Explain judges every run of one scheduler, which it sorts.
 func Explain(e *engine.Engine, runs history.Runs, readings history.Readings, yield func(*history.Run, Verdict)) {
 	runs.Sort()
 	var t Timeline
-	for chunk := range slices.Chunk(runs, Relearn) {
+	for chunk := range slices.Chunk(runs, runsPerProfile) {
 		near := runs.Around(chunk[len(chunk)/2].Finished, neighbours)
 		profile := t.Learn(near, readings)
 		during := phase.Interval{Start: chunk[0].Start, End: chunk[len(chunk)-1].Finished}

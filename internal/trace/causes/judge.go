@@ -60,7 +60,7 @@ func (j *judgement) give(p part, kind phase.CauseKind, lost float64) *phase.Caus
 }
 
 // blame gives other requests' prefills as a cause. It names the longest if that is
-// a third of the loss, and the unexplained time leaves no room for a longer one.
+// a third of the loss and many steps, and the unexplained time leaves no room for a longer one.
 func (j *judgement) blame(p part, by []prefill, lost, unexplained float64) bool {
 	// Waiting for a step or two is usual, though on a slow server it passes the bar.
 	if lost < 4*j.profile.step {
@@ -84,7 +84,7 @@ func (j *judgement) blame(p part, by []prefill, lost, unexplained float64) bool 
 		}
 	}
 	c.Interval = j.interval(from, to)
-	if culprit != nil && !culprit.shared && longest >= lost/3 && unexplained < longest {
+	if culprit != nil && !culprit.shared && longest >= max(lost/3, 8*j.profile.step) && unexplained < longest {
 		key := culprit.of.Key
 		c.Culprit = phase.Culprit{TraceID: key.Trace, SpanID: key.Span, InputTokens: int64(culprit.of.Input), Cost: duration(min(longest, lost))}
 	}
@@ -139,7 +139,9 @@ func (j *judgement) queue() {
 	busy := prefilling(by, p.from, p.to)
 	// Nearly full slots could be full ones, with a request that we do not see.
 	roomy := func(r *history.Reading) bool { return slots == 0 || r.Running < slots-1 }
-	tight := page.share(func(r *history.Reading) bool { return r.KVCacheUtilization >= 0.9 && r.Waiting > 0 && roomy(r) && r.Running < j.profile.mostRunning })
+	tight := page.share(func(r *history.Reading) bool {
+		return r.KVCacheUtilization >= 0.9 && r.Waiting > 0 && roomy(r) && r.Running < j.profile.mostRunning
+	})
 	switch {
 	case busy >= 0.85*p.took() && (len(page.inside) == 0 || page.share(roomy) > 0.5) && j.blame(p, by, busy-full, p.took()-busy):
 	case busy < 0.6*p.took() && j.give(p, phase.KVCacheFull, min(tight*p.took(), p.took()-busy-full)) != nil:
@@ -172,7 +174,7 @@ func (j *judgement) prefill() {
 }
 
 func (j *judgement) decode() {
-	r, profile := &j.r, j.profile
+	r, profile := &j.r, &j.profile
 	p := part{in: phase.Decode, from: r.firstToken, to: r.finished}
 	if !p.long() || r.steps < 1 || !matters(p.in, p.took()-r.steps*profile.step, p.took()) {
 		return
@@ -195,7 +197,7 @@ func (j *judgement) decode() {
 
 // slowSteps explains steps that were long even without prefills.
 func (j *judgement) slowSteps(p part, step, usual float64, load int) {
-	r, profile := &j.r, j.profile
+	r, profile := &j.r, &j.profile
 	if light := profile.usual[profile.lightest]; profile.usual[load] > 0 && load >= profile.lightest+6 && step < 1.25*usual {
 		j.give(p, phase.LargeBatch, r.steps*(min(step, usual)-light))
 	}

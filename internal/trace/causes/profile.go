@@ -23,8 +23,8 @@ const (
 type Profile struct {
 	// Slots is the most requests that it runs at once; 0 if that has not shown.
 	Slots int
-	// mostRunning is the highest level of running on its page.
-	mostRunning float64
+	// peak is the highest level of running by its spans, and mostRunning that on its page.
+	peak, mostRunning float64
 	// step is the seconds of a decode step under a light load, and token those of a
 	// prompt token. Each is 0 if unknown.
 	step, token float64
@@ -58,20 +58,33 @@ func (p *Profile) usualStep(load int) float64 {
 }
 
 // Learn profiles a scheduler from its runs, using the timeline as scratch space.
-func (t *Timeline) Learn(runs history.Runs, readings history.Readings) *Profile {
-	p := new(Profile)
+func (t *Timeline) Learn(runs history.Runs, readings history.Readings) Profile {
+	t.profile = Profile{}
 	if len(runs) == 0 {
-		return p
+		return t.profile
 	}
-	t.profile = p
+	p := &t.profile
 	t.take(runs, readings, phase.Interval{End: runs[len(runs)-1].Finished})
 	p.step = t.learnStep()
 	p.token = t.learnToken()
 	t.layPrefills()
 	t.layLoad()
-	p.Slots = max(t.slotsBySpans(), t.slotsByPage(runs[0].Start))
+	t.learnSlots(math.Inf(-1), runs[0].Start)
 	t.learnSteps()
-	return p
+	return *p
+}
+
+// learnSlots looks at the waits from a time on, and at the page since another. A
+// limit that was known stands until more requests are seen to run.
+func (t *Timeline) learnSlots(from float64, since pcommon.Timestamp) {
+	p := &t.profile
+	for _, point := range t.running {
+		p.peak = max(p.peak, point.value)
+	}
+	byPage := t.slotsByPage(since)
+	if float64(p.Slots) < max(p.peak, p.mostRunning) {
+		p.Slots = max(t.slotsBySpans(from), byPage)
+	}
 }
 
 func (t *Timeline) learnStep() float64 {
@@ -115,16 +128,13 @@ func (t *Timeline) learnToken() float64 {
 // slotsBySpans finds the limit if waiting requests were started, time and again, at
 // the highest level of running and not below it. A full KV cache stops them at
 // varying levels, unless all requests are of one size: so the tokens must vary.
-func (t *Timeline) slotsBySpans() int {
-	peak := 0.0
-	for _, p := range t.running {
-		peak = max(peak, p.value)
-	}
+func (t *Timeline) slotsBySpans(from float64) int {
+	peak := t.profile.peak
 	var atPeak, below int
 	least, most := math.Inf(1), 0.0
 	for i := range t.requests {
 		r := &t.requests[i]
-		if r.scheduled-r.queued < 4*t.profile.handover() {
+		if r.scheduled < from || r.scheduled-r.queued < 4*t.profile.handover() {
 			continue
 		}
 		// The level while it waited: the highest in the last moments, past any handover.
@@ -167,7 +177,7 @@ func (t *Timeline) slotsByPage(since pcommon.Timestamp) int {
 
 // learnSteps finds the usual step at each load, from decodes that were little stalled.
 func (t *Timeline) learnSteps() {
-	p := t.profile
+	p := &t.profile
 	var steps [loads][]float64
 	var exposed, unharmed int
 	for i := range t.requests {

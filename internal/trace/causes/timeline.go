@@ -19,7 +19,7 @@ const sameStep = 0.005
 // Timeline is one scheduler's requests during some time. Its times are seconds
 // from its origin. The zero value is ready for Lay, and is reused to save memory.
 type Timeline struct {
-	profile  *Profile
+	profile  Profile
 	readings history.Readings
 	origin   pcommon.Timestamp
 	requests []request // in the order that they finished
@@ -76,12 +76,20 @@ func (t *Timeline) requestOf(run *history.Run) request {
 
 // Lay puts on the timeline the runs that were on the server during some time.
 // It keeps pointers into runs and readings.
-func (t *Timeline) Lay(runs history.Runs, readings history.Readings, profile *Profile, during phase.Interval) {
+func (t *Timeline) Lay(runs history.Runs, readings history.Readings, profile Profile, during phase.Interval) {
 	t.take(runs, readings, during)
 	t.profile = profile
+	// The first long prompt and the first queue must not wait for the next Learn.
+	if profile.token == 0 {
+		t.profile.token = t.learnToken()
+	}
 	t.layPrefills()
 	t.layLoad()
-	t.layFull()
+	t.full = t.full[:0]
+	if slices.ContainsFunc(t.requests, func(r request) bool { return r.scheduled-r.queued >= Least.Seconds() }) {
+		t.learnSlots(t.seconds(during.Start), runs[0].Start)
+		t.layFull()
+	}
 }
 
 func (t *Timeline) take(runs history.Runs, readings history.Readings, during phase.Interval) {
@@ -151,7 +159,6 @@ func (r *request) context() float64 { return float64(r.Input) + r.steps/2 }
 
 // layFull passes over the dips in which a slot changes hands.
 func (t *Timeline) layFull() {
-	t.full = t.full[:0]
 	if t.profile.Slots == 0 {
 		return
 	}
