@@ -234,7 +234,7 @@ func TestDoctorAdvisesWhatTheEnginesPagesDo(t *testing.T) {
 		require.NoError(t, err)
 		advice := strings.ReplaceAll(strings.Join(e.Setup.Tracing, " "), engine.CollectorHost, "localhost")
 		for _, word := range setting.FindAllString(advice+" "+strings.ReplaceAll(e.Setup.Naming, "="+engine.TargetName, ""), -1) {
-			assert.True(t, strings.Contains(string(page), word), "the page of %s lacks %s", e.Title, word)
+			assert.Contains(t, string(page), word, e.Title)
 		}
 	}
 }

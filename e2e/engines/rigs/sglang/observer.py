@@ -1,5 +1,7 @@
 """Notes the truth from inside SGLang's scheduler. It reads neither SGLang's time stats nor its spans."""
 
+import time
+
 from sglang.srt.disaggregation.base.conn import KVPoll
 from sglang.srt.disaggregation.decode import DecodeTransferQueue
 from sglang.srt.disaggregation.mooncake.conn import MooncakeKVManager, MooncakeKVReceiver
@@ -23,12 +25,17 @@ def on_batch(_scheduler, batch, *_, **__):
             note(req.rid, "decoding")
 
 
-def on_result(_result, _scheduler, batch, *_, **__):
+def on_result(_scheduler, batch, *_, **__):
+    # The step's tokens exist from now on, but which requests have one shows only once the result is processed.
+    batch.rig_result_at = time.time_ns()
+
+
+def on_processed(_result, _scheduler, batch, *_, **__):
     for req in batch.reqs:
         if req.output_ids:
-            note(req.rid, "first_token")
+            note(req.rid, "first_token", batch.rig_result_at)
         if req.finished():
-            note(req.rid, "last_token")
+            note(req.rid, "last_token", batch.rig_result_at)
 
 
 def on_send(_scheduler, req, end_idx=None):
@@ -50,7 +57,7 @@ def on_reserved(_result, receiver, *_, **__):
 def install():
     observe(Scheduler, "_add_request_to_queue", before=on_queued)
     observe(Scheduler, "run_batch", before=on_batch)
-    observe(Scheduler, "process_batch_result", after=on_result)
+    observe(Scheduler, "process_batch_result", before=on_result, after=on_processed)
     observe(Scheduler, "send_kv", before=on_send)
     observe(MooncakeKVManager, "update_status", before=on_status)
     observe(MooncakeKVReceiver, "send_metadata", after=on_reserved)
