@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/phasetree/phasetree/internal/cli/explain"
-	"github.com/phasetree/phasetree/internal/cli/recording"
 	"github.com/phasetree/phasetree/internal/view/terminal"
 	"github.com/phasetree/phasetree/internal/view/waterfall"
 )
@@ -21,13 +20,14 @@ func newExplainCommand() *cobra.Command {
 	var options explain.Options
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use:   "explain FILE...",
+		Use:   "explain FILE|URL...",
 		Short: "Show where recorded requests spent their time",
 		Long: `Show p50, p95 and p99 for each engine, model and phase, then the slowest requests.
 
 A file holds OTLP (JSON, or whatever the Collector's file exporter writes), JSON
 traces from Jaeger, Tempo, Grafana or Zipkin, or Dynamo's request records. It may
-be gzip or zstd. "-" is standard input.`,
+be gzip or zstd. "-" is standard input. A URL is that of a Jaeger or a Tempo, or
+of one trace in Jaeger's UI or in Grafana.`,
 		Example: "  phasetree explain traces.jsonl\n  phasetree explain --request chatcmpl-1234 traces.jsonl.gz",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if options.Slowest < 0 || options.Slowest > maxSlowest {
@@ -37,15 +37,7 @@ be gzip or zstd. "-" is standard input.`,
 				return err
 			}
 			explainer := explain.New(options)
-			err := in.read(func(doc recording.Document) error {
-				if doc.Kind == recording.Metrics {
-					explainer.AddMetrics(doc.Metrics)
-				} else {
-					explainer.Add(doc.Traces)
-				}
-				return nil
-			})
-			if err != nil {
+			if err := in.readInto(explainer); err != nil {
 				return err
 			}
 			report := explainer.Report()
@@ -66,6 +58,7 @@ be gzip or zstd. "-" is standard input.`,
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON, with times in seconds")
 	options.Engines.AddFlags(cmd.Flags())
 	in.addFlags(cmd)
+	in.addSearchFlags(cmd, &options)
 	return cmd
 }
 

@@ -7,11 +7,15 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"regexp"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/phasetree/phasetree/internal/cli/explain"
+	"github.com/phasetree/phasetree/internal/cli/fetch"
 	"github.com/phasetree/phasetree/internal/cli/recording"
 	"github.com/phasetree/phasetree/internal/engine/all"
 	"github.com/phasetree/phasetree/internal/view/terminal"
@@ -20,10 +24,21 @@ import (
 // maxFaultsShown keeps a file of the wrong kind from filling the screen.
 const maxFaultsShown = 10
 
-// inputs reads the files of a command line.
+// hostAndPort knows a URL without its scheme, which may hold a key and so is not quoted.
+var hostAndPort = regexp.MustCompile(`^([^/]*:[^/]*@|[\w.-]+:\d+($|[/?]))`)
+
+// inputs reads the files and URLs of a command line.
 type inputs struct {
 	cmd   *cobra.Command
 	names []string
+	// options is nil for a command that reads only files.
+	options *explain.Options
+	// services and headers are for backends.
+	services, headers []string
+	// sources holds the names that are URLs.
+	sources map[string]*fetch.Source
+	// trace is the id of the one trace that a URL names.
+	trace string
 	// backends names, by engine, the engine behind its records.
 	backends map[string]string
 	// copies holds, by name, the files that stand in for pipes.
@@ -52,14 +67,24 @@ func (in *inputs) open(cmd *cobra.Command, args []string) error {
 		}
 		in.names = []string{"-"}
 	}
+	if o := in.options; o != nil && !o.Until.IsZero() && !o.Since.Before(o.Until) {
+		return errors.New("--since must be before --until")
+	}
+	if len(in.services)+len(in.headers) > 0 && !slices.ContainsFunc(in.names, fetch.IsURL) {
+		return errors.New("--service and --header are for a backend; give its URL, with http:// or https://")
+	}
 	for _, name := range in.names {
 		if name == "-" {
 			continue
 		}
-		if strings.HasPrefix(name, "http://") || strings.HasPrefix(name, "https://") {
-			return fmt.Errorf("only files are read, not URLs; pipe it in: curl URL | %s -", cmd.CommandPath())
-		}
-		if info, err := os.Stat(name); err != nil {
+		if fetch.IsURL(name) {
+			if err := in.openURL(name); err != nil {
+				return err
+			}
+		} else if info, err := os.Stat(name); err != nil {
+			if strings.Contains(name, "://") || hostAndPort.MatchString(name) {
+				return errors.New("an input is no file, and a backend's URL must start with http:// or https://")
+			}
 			return fmt.Errorf("cannot read %s: %w", terminal.Path(name), cause(err))
 		} else if info.IsDir() {
 			return fmt.Errorf("%s is a folder; name the files in it", terminal.Path(name))
@@ -79,11 +104,50 @@ func cause(err error) error {
 // read passes every document to take. Bad documents are reported and counted.
 func (in *inputs) read(take func(recording.Document) error) error {
 	for _, name := range in.names {
-		if err := in.readFile(name, take); err != nil {
+		read := in.readFile
+		if in.sources[name] != nil {
+			read = in.readURL
+		}
+		if err := read(name, take); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// readInto gives an explainer all its input. It fails if --since and --until leave none of the requests.
+func (in *inputs) readInto(explainer *explain.Explainer) error {
+	err := in.read(func(doc recording.Document) error {
+		if doc.Kind == recording.Metrics {
+			explainer.AddMetrics(doc.Metrics)
+		} else {
+			explainer.Add(doc.Traces)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	table := explainer.Table()
+	for range table.Legs() {
+		return nil
+	}
+	if table.Len() == 0 {
+		return nil
+	}
+	ended := func(i int) string { return table.Leg(i).End.AsTime().Local().Format(time.DateTime) }
+	return fmt.Errorf("--since and --until leave no request of %s, whose requests ended from %s to %s", in.shownNames(), ended(0), ended(table.Len()-1))
+}
+
+// shownNames lists the inputs, with no key that a URL may hold.
+func (in *inputs) shownNames() string {
+	names := make([]string, len(in.names))
+	for i, name := range in.names {
+		if names[i] = terminal.Path(name); in.sources[name] != nil {
+			names[i] = in.sources[name].Name()
+		}
+	}
+	return strings.Join(names, ", ")
 }
 
 func (in *inputs) openFile(name string) (io.ReadCloser, error) {
@@ -112,22 +176,22 @@ func (in *inputs) readFile(name string, take func(recording.Document) error) err
 	reader := recording.Reader{
 		Backends: in.backends,
 		Take: func(doc recording.Document) error {
-			progress.show(time.Now())
+			progress.showBytes(time.Now())
 			return take(doc)
 		},
 		Fault: func(fault recording.Fault) {
 			progress.clear()
-			in.report(fault)
+			in.report(fault, fault.Expected)
 		},
 	}
 	return reader.Read(in.cmd.Context(), name, progress)
 }
 
-func (in *inputs) report(fault recording.Fault) {
+func (in *inputs) report(fault error, expected bool) {
 	if in.quiet {
 		return
 	}
-	if !fault.Expected {
+	if !expected {
 		in.faults++
 	}
 	if in.faults <= maxFaultsShown {
@@ -139,6 +203,9 @@ func (in *inputs) report(fault recording.Fault) {
 func (in *inputs) err() error {
 	if in.faults == 0 {
 		return nil
+	}
+	if len(in.sources) > 0 {
+		return fmt.Errorf("input was bad or missing in %s", plural(in.faults, "place"))
 	}
 	return fmt.Errorf("bad input was left out in %s", plural(in.faults, "place"))
 }

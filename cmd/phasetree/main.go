@@ -1,5 +1,5 @@
-// Program phasetree explains recorded inference requests, replays them, and
-// checks a server's telemetry.
+// Program phasetree explains, compares and replays recorded inference requests,
+// and checks a server's telemetry.
 package main
 
 import (
@@ -30,6 +30,6 @@ func newCommand() *cobra.Command {
 		Version:      version.Version,
 		SilenceUsage: true,
 	}
-	root.AddCommand(newExplainCommand(), newReplayCommand(), newDoctorCommand())
+	root.AddCommand(newExplainCommand(), newCompareCommand(), newReplayCommand(), newDoctorCommand())
 	return root
 }

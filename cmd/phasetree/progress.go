@@ -10,7 +10,7 @@ import (
 	"github.com/phasetree/phasetree/internal/view/terminal"
 )
 
-// progress counts the bytes read from a file, and shows them once reading takes a while.
+// progress shows how far an input has been read, once that takes a while. It counts a file's bytes.
 type progress struct {
 	source   io.Reader
 	read     atomic.Int64
@@ -38,15 +38,23 @@ func (p *progress) Read(buffer []byte) (int, error) {
 	return n, err
 }
 
-func (p *progress) show(now time.Time) {
+func (p *progress) showBytes(now time.Time) {
 	if now.Before(p.due) {
 		return
 	}
 	read := p.read.Load()
-	line := fmt.Sprintf("%s: %d MB", p.name, read/1e6)
+	line := fmt.Sprintf("%d MB", read/1e6)
 	if p.size > 0 {
 		line += fmt.Sprintf(" of %d (%d%%)", p.size/1e6, 100*read/p.size)
 	}
+	p.show(now, line)
+}
+
+func (p *progress) show(now time.Time, state string) {
+	if now.Before(p.due) {
+		return
+	}
+	line := p.name + ": " + state
 	if p.rewrites {
 		fmt.Fprint(p.out, "\r", line, "\x1b[K")
 		p.due, p.shown = now.Add(200*time.Millisecond), true

@@ -30,8 +30,10 @@ type Options struct {
 	// Request, if set, picks the requests with this request id, client's id, trace id or span id.
 	Request string
 	// By, if set, is the attribute that gives Record.By.
-	By      string
-	Engines all.Options
+	By string
+	// Since and Until, if set, keep to the requests that started between them. The others still serve as evidence.
+	Since, Until time.Time
+	Engines      all.Options
 }
 
 // Explainer gives spans their phases, as the processor does, and keeps a row for each request.
@@ -54,7 +56,7 @@ type Explainer struct {
 func New(options Options) *Explainer {
 	e := &Explainer{
 		options: options, finder: newFinder(options.Request), labeller: labeller{key: options.By},
-		pages: history.Pages{}, unsettled: map[spanio.Key]flags{}, table: new(Table), now: time.Unix(0, 0), swept: time.Unix(0, 0),
+		pages: history.Pages{}, unsettled: map[spanio.Key]flags{}, table: &Table{since: options.Since, until: options.Until}, now: time.Unix(0, 0), swept: time.Unix(0, 0),
 	}
 	// One document may hold more requests than a collector ever sees at once.
 	limits := assemble.DefaultLimits

@@ -6,6 +6,7 @@ import (
 	"iter"
 	"slices"
 	"sort"
+	"time"
 
 	"github.com/phasetree/phasetree/internal/model/phase"
 	"github.com/phasetree/phasetree/internal/model/spanio"
@@ -23,6 +24,8 @@ type Table struct {
 	culprits interned[spanio.Key]
 	byKey    []int32 // indexes of rows
 	scratch  []byte
+
+	since, until time.Time
 }
 
 // Record is one request of a table, unpacked. Keep its Index rather than many of them.
@@ -63,7 +66,7 @@ func (t *Table) At(i int) *Record {
 func (t *Table) Requests() iter.Seq[*Record] {
 	return func(yield func(*Record) bool) {
 		for i := range t.Len() {
-			if r := t.rows.at(i); r.flags&prefillLeg == 0 && !t.traitsOf(r).probe && !yield(t.At(i)) {
+			if r := t.rows.at(i); r.flags&prefillLeg == 0 && !t.traitsOf(r).probe && t.InPeriod(i) && !yield(t.At(i)) {
 				return
 			}
 		}
@@ -74,11 +77,22 @@ func (t *Table) Requests() iter.Seq[*Record] {
 func (t *Table) Legs() iter.Seq[*Record] {
 	return func(yield func(*Record) bool) {
 		for i := range t.Len() {
-			if !yield(t.Leg(i)) {
+			if t.InPeriod(i) && !yield(t.Leg(i)) {
 				return
 			}
 		}
 	}
+}
+
+// InPeriod reports whether the request of row i started between Options.Since
+// and Until. Requests and Legs yield no other.
+func (t *Table) InPeriod(i int) bool {
+	r := t.rows.at(i)
+	start := r.Start
+	if r.flags&paired != 0 {
+		start = min(start, t.rows.at(int(r.partner)).Start)
+	}
+	return !start.AsTime().Before(t.since) && (t.until.IsZero() || start.AsTime().Before(t.until))
 }
 
 // Find gives the row of a request span.
