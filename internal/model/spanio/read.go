@@ -19,7 +19,8 @@ type Request struct {
 	phase.Request
 	Key  Key
 	Name string
-	// Error is the request span's error.type, or "error" if it failed without one.
+	// Error is the request span's error.type. Its status is no guide: an engine may
+	// set it for an attempt that it then made good.
 	Error string
 
 	hasSpan bool
@@ -137,8 +138,5 @@ func (r *Request) describe(span ptrace.Span) {
 		case attr.OutputTokens:
 			r.OutputTokens = Count(value)
 		}
-	}
-	if r.Error == "" && Failed(span) {
-		r.Error = "error"
 	}
 }

@@ -29,8 +29,8 @@ func (a *Assembler) seekCauses(now time.Time) {
 		if due := a.takeDue(&s.slow, now); len(due) > 0 {
 			s.Page().Read(func(readings history.Readings) {
 				s.Read(func(runs history.Runs, version uint64) {
-					// Learning costs more than judging, so it waits for a quarter more runs.
-					if version-s.slow.learnedAt > uint64(len(runs)/4) || s.slow.learnedAt == 0 {
+					// Learning costs more than judging, so it waits for a quarter more runs, or a whole new history.
+					if version-s.slow.learnedAt > min(s.slow.learnedAt/4, uint64(len(runs))) || s.slow.learnedAt == 0 {
 						s.slow.profile, s.slow.learnedAt = a.timeline.Learn(runs, readings), version
 					}
 					a.judge(&s.slow, due, runs, readings, now)

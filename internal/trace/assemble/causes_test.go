@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -143,6 +144,13 @@ func TestARetractionIsAMeasuredCauseOnAnyServer(t *testing.T) {
 	}
 }
 
+func cpuTime(b *testing.B) time.Duration {
+	b.Helper()
+	var usage syscall.Rusage
+	require.NoError(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
 // BenchmarkCauses gives the CPU that history and causes add to a request: the
 // difference between a named server with causes and an unnamed one without.
 func BenchmarkCauses(b *testing.B) {
@@ -166,14 +174,14 @@ func BenchmarkCauses(b *testing.B) {
 						r.scheduled = time.Duration(n)*gap - r.decode - r.prefill + time.Minute
 						requests[i] = r
 					}
-					td, began := vllmBatch(server, requests...), time.Now()
+					td, began := vllmBatch(server, requests...), cpuTime(b)
 					batch := a.NewBatch()
 					batch.Add(td)
 					batch.Done(true)
 					now = now.Add(time.Duration(perBatch) * gap)
 					a.Advance(now)
 					require.NoError(b, a.Deliver(func(ptrace.Traces) error { return nil }))
-					spent += time.Since(began)
+					spent += cpuTime(b) - began
 				}
 				b.ReportMetric(float64(spent.Nanoseconds())/1000/float64(n), "µs/request")
 			})

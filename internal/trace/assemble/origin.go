@@ -29,6 +29,29 @@ func (o *origins) of(spans ptrace.ResourceSpans) (shared origin, weight int64) {
 	return shared, weightOf(len(encoded))
 }
 
+// decodedOrigin is an origin that a resource can be compared with.
+type decodedOrigin struct {
+	origin
+	spans ptrace.ResourceSpans
+}
+
+// originOn is origins.of for a batch from a server, which may be nil.
+func (a *Assembler) originOn(s *server, spans ptrace.ResourceSpans) (shared origin, weight int64) {
+	// Comparing attributes takes time quadratic in their number.
+	attrs := spans.Resource().Attributes()
+	if s == nil || attrs.Len() > 32 {
+		return a.origins.of(spans)
+	}
+	if known := s.latest.Load(); known != nil && known.spans.SchemaUrl() == spans.SchemaUrl() && known.spans.Resource().Attributes().Equal(attrs) {
+		return known.origin, 0
+	}
+	shared, weight = a.origins.of(spans)
+	if weightOf(len(shared.Value())) <= 1 {
+		s.latest.Store(&decodedOrigin{shared, appendOrigin(ptrace.NewTraces(), shared)})
+	}
+	return shared, weight
+}
+
 func (o *origins) forget() { o.weighed.Clear() }
 
 // appendOrigin adds the resource to an export.

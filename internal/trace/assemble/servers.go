@@ -39,8 +39,10 @@ func (s Scheduler) PageIn(pages history.Pages) *history.Page {
 
 type server struct {
 	legs.Server
-	slow  slowRequests
-	since time.Time
+	slow slowRequests
+	// latest spares its next batch the encoding of the same resource.
+	latest atomic.Pointer[decodedOrigin]
+	since  time.Time
 	// seen is when it last had a request, in Unix nanoseconds.
 	seen atomic.Int64
 }

@@ -72,7 +72,7 @@ func (b *Batch) noteSlow(res *resource, s *server, reader int, e *engine.Engine,
 		return
 	}
 	if res.origin == (origin{}) {
-		res.origin, res.originWeight = b.assembler.origins.of(res.spans)
+		res.origin, res.originWeight = b.assembler.originOn(s, res.spans)
 	}
 	from := b.assembler.sourceOf(s, res.origin, reader, e, r)
 	slow := slowRequest{Interval: r.Interval, parent: parent, finished: finished, retractions: r.Retractions}
