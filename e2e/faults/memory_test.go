@@ -24,7 +24,7 @@ import (
 const (
 	// capMiB is the container's limit in these tests. The memory limiter stands below it, as in the chart.
 	capMiB = 512
-	// noBackend leaves out the queue, whose file is mapped and so counts as resident.
+	// noBackend leaves out the queue, which these floods would fill.
 	noBackend = "service::pipelines::traces::exporters=[phase_metrics]"
 )
 

@@ -158,7 +158,7 @@ func FuzzStockFile(f *testing.F) {
 	const name = "exporter_otlp_grpc_jaeger_traces"
 	sound := testbed.ReleasedQueue(f, name)
 	f.Add(uint32(8192), []byte{2, 0, 0, 0, 0, 0, 0, 0, 2, 0, 255, 255})
-	f.Fuzz(func(t *testing.T, at uint32, garbage []byte) {
+	f.Fuzz(func(_ *testing.T, at uint32, garbage []byte) {
 		b := bytes.Clone(sound)
 		copy(b[int(at)%len(b):], garbage)
 		for _, extents := range salvage(bytes.NewReader(b), int64(len(b))) {
