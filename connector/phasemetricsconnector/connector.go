@@ -14,9 +14,9 @@ import (
 	"go.opentelemetry.io/collector/pdata/pmetric"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 	"go.opentelemetry.io/otel/metric"
-	"go.uber.org/zap"
 
 	"github.com/phasetree/phasetree/connector/phasemetricsconnector/internal/metadata"
+	"github.com/phasetree/phasetree/internal/base/outage"
 	"github.com/phasetree/phasetree/internal/model/attr"
 	"github.com/phasetree/phasetree/internal/model/spanio"
 	"github.com/phasetree/phasetree/internal/trace/meter"
@@ -28,7 +28,7 @@ const lastExportTimeout = 5 * time.Second
 type metricsConnector struct {
 	meter     *meter.Meter
 	next      consumer.Metrics
-	logger    *zap.Logger
+	refusals  *outage.Log
 	telemetry *metadata.TelemetryBuilder
 	interval  time.Duration
 	// replica keeps the series of several collectors apart.
@@ -36,7 +36,6 @@ type metricsConnector struct {
 
 	stop    context.CancelFunc
 	running sync.WaitGroup
-	failing bool
 }
 
 func newConnector(set connector.Settings, cfg *Config, next consumer.Metrics) (*metricsConnector, error) {
@@ -45,9 +44,9 @@ func newConnector(set connector.Settings, cfg *Config, next consumer.Metrics) (*
 		return nil, err
 	}
 	c := &metricsConnector{
-		meter:     meter.New(cfg.MaxSeries, cfg.Expiry),
+		meter:     meter.New(meter.Settings{MaxSeries: cfg.MaxSeries, Expiry: cfg.Expiry, Dimensions: cfg.Dimensions, Objectives: meter.Objectives(cfg.Objectives)}),
 		next:      next,
-		logger:    set.Logger,
+		refusals:  outage.NewLog(set.Logger, "The next consumer refuses phase metrics", "Phase metrics are no longer being refused"),
 		telemetry: telemetry,
 		interval:  cfg.Interval,
 		replica:   cmp.Or(spanio.TextOf(set.Resource.Attributes(), attr.ServiceInstanceID), uuid.NewString()),
@@ -112,14 +111,8 @@ func (c *metricsConnector) export(ctx context.Context) {
 	resource.Resource().Attributes().PutStr(attr.ServiceInstanceID, c.replica)
 	scope := resource.ScopeMetrics().AppendEmpty()
 	scope.Scope().SetName(attr.Scope)
-	if c.meter.Collect(time.Now(), scope.Metrics()); scope.Metrics().Len() == 0 {
-		return
+	c.meter.Collect(time.Now(), scope.Metrics())
+	if scope.Metrics().Len() > 0 {
+		c.refusals.Note(c.next.ConsumeMetrics(ctx, md))
 	}
-	err := c.next.ConsumeMetrics(ctx, md)
-	if err != nil && !c.failing {
-		c.logger.Warn("The next consumer refuses phase metrics", zap.Error(err))
-	} else if err == nil && c.failing {
-		c.logger.Info("Phase metrics are no longer being refused")
-	}
-	c.failing = err != nil
 }

@@ -22,7 +22,7 @@ func TestConfig(t *testing.T) {
 	_, err := testbed.LoadConfig(t, NewFactory(), "phase_metrics")
 	require.NoError(t, err)
 	_, err = testbed.LoadConfig(t, NewFactory(), "phase_metrics/bad")
-	for _, key := range []string{"'interval' is 1ms", "'max_series' is 0", "'expiry' is 0s"} {
+	for _, key := range []string{"'interval' is 1ms", "'max_series' is 0", "'expiry' is 0s", "'objectives::ttft' is 500ns", `has ""`, `has "phasetree_role"`, `has "a_b"`} {
 		assert.ErrorContains(t, err, key)
 	}
 }

@@ -17,7 +17,7 @@ func NewFactory() connector.Factory {
 }
 
 func createDefaultConfig() component.Config {
-	return &Config{Interval: 15 * time.Second, MaxSeries: 20_000, Expiry: 30 * time.Minute}
+	return &Config{Interval: 15 * time.Second, MaxSeries: 10_000, Expiry: 30 * time.Minute}
 }
 
 func createTracesToMetrics(_ context.Context, set connector.Settings, cfg component.Config, next consumer.Metrics) (connector.Traces, error) {

@@ -60,6 +60,17 @@ var metrics = engine.Metrics{
 				},
 				Note: "A request whose client left is not counted at all",
 			},
+			{
+				Metric: metric.RequestsAbandoned,
+				From: []engine.Source{
+					{Name: "time_to_first_token_seconds_count"},
+					{Name: "e2e_request_latency_seconds_count", Subtract: true},
+					{Name: "num_requests_running", Subtract: true, Level: true},
+					// A preempted request has had its first token, and waits.
+					{Name: "num_requests_waiting", Subtract: true, Level: true},
+				},
+				Note: "The highest value so far. A client that left before its first token is not seen",
+			},
 			{Metric: metric.KVCacheUtilization, From: engine.From("kv_cache_usage_perc")},
 			{Metric: metric.KVCacheUtilization, From: engine.From("gpu_cache_usage_perc")},
 			{Metric: metric.TokensInput, From: engine.From("prompt_tokens_total")},

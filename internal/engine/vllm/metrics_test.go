@@ -121,3 +121,28 @@ func TestAFailedPullLeavesTheMeansAsTheyWere(t *testing.T) {
 		assert.Equal(t, []float64{2, 0, 0, 0, 0, 0}, got.Only(metric.EnginePhaseDuration, "prefill").Buckets)
 	}
 }
+
+func TestAbandonedRequestsAreALowerBound(t *testing.T) {
+	var server pagetest.Server
+	for _, c := range []struct {
+		what                           string
+		began, ended, running, waiting int
+		want                           float64
+	}{
+		{"a steady load", 100, 92, 8, 0, 0},
+		{"three are preempted", 200, 192, 5, 3, 0},
+		{"a queue forms", 300, 292, 8, 20, 0},
+		{"all end", 320, 320, 0, 0, 0},
+		{"fifty leave", 400, 342, 8, 10, 40},
+		{"the queue grows", 410, 352, 8, 30, 40},
+		{"the load stops", 440, 390, 0, 0, 50},
+		{"a restart", 9, 1, 7, 0, 1},
+	} {
+		count := func(name string, n int) string {
+			return pagetest.Histogram("vllm:"+name, `model_name="m"`, []float64{1}, make([]float64, n)...)
+		}
+		got := server.Map(t, count("time_to_first_token_seconds", c.began)+count("e2e_request_latency_seconds", c.ended)+
+			fmt.Sprintf("vllm:num_requests_running{model_name=\"m\"} %d\nvllm:num_requests_waiting{model_name=\"m\"} %d\n", c.running, c.waiting))
+		assert.InDelta(t, c.want, got.Only(metric.RequestsAbandoned).Value, 0, c.what)
+	}
+}

@@ -5,6 +5,8 @@ package attr
 const (
 	Engine    = "phasetree.engine"
 	Instance  = "phasetree.instance"
+	Met       = "phasetree.met"
+	Objective = "phasetree.objective"
 	Note      = "phasetree.note"
 	Outcome   = "phasetree.outcome"
 	Phase     = "phasetree.phase"

@@ -1,5 +1,9 @@
 package attr
 
+// Proxied marks the resource of the proxy's spans, and the metrics made from
+// them, since the engine may send spans of the same requests.
+const Proxied = "phasetree.proxied"
+
 // Keys that only a proxy can fill in.
 const (
 	HTTPMethod       = "http.request.method"

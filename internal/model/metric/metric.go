@@ -53,6 +53,7 @@ var (
 	RequestsWaiting     = &Def{"phasetree.requests.waiting", Gauge, "{request}", "Requests that wait for capacity."}
 	RequestsAwaitingKV  = &Def{"phasetree.requests.awaiting_kv", Gauge, "{request}", "Requests that wait for a KV cache transfer."}
 	RequestsFinished    = &Def{"phasetree.requests.finished", Counter, "{request}", "Requests that have ended, by outcome."}
+	RequestsAbandoned   = &Def{"phasetree.requests.abandoned", Counter, "{request}", "Requests that got a first token and never finished, which the engine does not count. A lower bound."}
 	KVCacheUtilization  = &Def{"phasetree.kv_cache.utilization", Gauge, "1", "Share of the KV cache that is in use, from 0 to 1."}
 	TokensInput         = &Def{"phasetree.tokens.input", Counter, "{token}", "Prompt tokens."}
 	TokensOutput        = &Def{"phasetree.tokens.output", Counter, "{token}", "Generated tokens."}
@@ -66,14 +67,16 @@ var Up = &Def{"up", Gauge, "", "1 if the last scrape of the target succeeded, el
 
 // What spans give.
 var (
-	PhaseDuration  = &Def{"phasetree.phase.duration", Histogram, "s", "Time that a traced request spent in a phase."}
-	RequestsTraced = &Def{"phasetree.requests.traced", Counter, "{request}", "Requests whose spans have arrived."}
+	PhaseDuration     = &Def{"phasetree.phase.duration", Histogram, "s", "Time that a traced request spent in a phase."}
+	RequestsTraced    = &Def{"phasetree.requests.traced", Counter, "{request}", "Requests whose spans have arrived."}
+	RequestsObjective = &Def{"phasetree.requests.objective", Counter, "{request}", "Traced requests that met or missed an objective."}
+	CauseDuration     = &Def{"phasetree.cause.duration", Counter, "s", "Time that traced requests lost, by cause."}
 )
 
 // Scraped lists what a page can give, in the order in which it is shown.
 var Scraped = []*Def{
 	RequestDuration, TimeToFirstToken, TimePerOutputToken, InterTokenLatency, EnginePhaseDuration,
-	RequestsRunning, RequestsWaiting, RequestsAwaitingKV, RequestsFinished, KVCacheUtilization,
+	RequestsRunning, RequestsWaiting, RequestsAwaitingKV, RequestsFinished, RequestsAbandoned, KVCacheUtilization,
 	TokensInput, TokensOutput, TokensCached, TokensTransferred, Preemptions,
 }
 

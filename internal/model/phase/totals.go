@@ -16,6 +16,8 @@ type Total struct {
 	// End is where the last of the phases ends.
 	End     pcommon.Timestamp
 	Present bool
+	// CutShort says that the request failed or was aborted in one of the phases.
+	CutShort bool
 }
 
 // SortByStart puts phases in the order that Totals and Covered need.
@@ -33,6 +35,7 @@ func Totals(sorted []Phase) (totals [NumKinds]Total) {
 		}
 		t.Duration += beyond(&t.End, p.Interval)
 		t.Timing, t.Present = max(t.Timing, p.Timing), true
+		t.CutShort = t.CutShort || p.Ending != Completed
 	}
 	return totals
 }

@@ -49,7 +49,11 @@ func (w *writer) write(g *Group, s *Series, ended bool) {
 	var p point
 	if metric := w.metric(s.metric); s.metric.Bounds == nil {
 		number := metric.Sum().DataPoints().AppendEmpty()
-		number.SetIntValue(int64(s.count))
+		if s.metric.Unit == "s" {
+			number.SetDoubleValue(s.sum)
+		} else {
+			number.SetIntValue(int64(s.count))
+		}
 		p = number
 	} else {
 		p = histogram(metric.Histogram().DataPoints().AppendEmpty(), s)
@@ -59,17 +63,31 @@ func (w *writer) write(g *Group, s *Series, ended bool) {
 	p.SetFlags(pmetric.DefaultDataPointFlags.WithNoRecordedValue(ended))
 
 	labels := [...]Label{
-		{attr.Engine, g.source.Engine}, {attr.Instance, g.source.Server.Name}, {attr.Namespace, g.source.Server.Namespace},
-		{attr.Model, g.source.Model}, {attr.Role, g.source.Role}, s.labels[0], s.labels[1], s.labels[2],
+		{Key: attr.Engine, Value: g.source.Engine}, {Key: attr.Instance, Value: g.source.Server.Name}, {Key: attr.Namespace, Value: g.source.Server.Namespace},
+		{Key: attr.Model, Value: g.source.Model}, {Key: attr.Role, Value: g.source.Role}, s.labels[0], s.labels[1], s.labels[2],
 	}
 	p.Attributes().EnsureCapacity(len(labels))
 	for _, label := range labels {
-		if label.Value != "" {
-			p.Attributes().PutStr(label.Key, label.Value)
+		label.put(p.Attributes())
+	}
+	if g.source.Dimensions != "" {
+		for i, value := range g.source.Dimensions.values() {
+			Label{Key: g.set.dimensions[i], Value: value}.put(p.Attributes())
 		}
+	}
+	if g.source.Proxied {
+		p.Attributes().PutBool(attr.Proxied, true)
 	}
 	if g.overflow {
 		p.Attributes().PutBool("otel.metric.overflow", true)
+	}
+}
+
+func (l Label) put(attrs pcommon.Map) {
+	if l.Bool {
+		attrs.PutBool(l.Key, l.Value == "true")
+	} else if l.Value != "" {
+		attrs.PutStr(l.Key, l.Value)
 	}
 }
 

@@ -2,9 +2,13 @@ package series
 
 import (
 	"slices"
+	"time"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
 )
+
+// maxExemplars keeps a fine histogram's memory and page small.
+const maxExemplars = 32
 
 // Series is one histogram or counter.
 type Series struct {
@@ -14,7 +18,7 @@ type Series struct {
 	count     uint64
 	sum       float64
 	buckets   []uint64
-	exemplars []exemplar // the latest of each bucket
+	exemplars []exemplar // the latest of each bucket, or of a few neighbouring ones
 }
 
 // Example leads from an observation to its span. The zero value is no example.
@@ -32,6 +36,9 @@ type exemplar struct {
 // Add raises a counter.
 func (s *Series) Add(n uint64) { s.count += n }
 
+// AddTime raises a counter of seconds.
+func (s *Series) AddTime(d time.Duration) { s.sum += d.Seconds() }
+
 // Observe records a value in a histogram.
 func (s *Series) Observe(value float64, example Example) {
 	i, _ := slices.BinarySearch(s.metric.Bounds, value)
@@ -39,7 +46,7 @@ func (s *Series) Observe(value float64, example Example) {
 	s.count++
 	s.sum += value
 	if !example.TraceID.IsEmpty() {
-		s.exemplars[i] = exemplar{example, value}
+		s.exemplars[i*len(s.exemplars)/len(s.buckets)] = exemplar{example, value}
 	}
 }
 

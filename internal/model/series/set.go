@@ -26,28 +26,37 @@ type Metric struct {
 type Source struct {
 	Server              instance.ID
 	Engine, Model, Role string
+	Dimensions          Dimensions
+	// Proxied says that the proxy saw the requests, not the engine.
+	Proxied bool
 }
 
 // Label is a further attribute of a series. Its values must be a small, closed set.
-type Label struct{ Key, Value string }
+type Label struct {
+	Key, Value string
+	// Bool says that Value is "true" or "false", and is to be written as such.
+	Bool bool
+}
 
 // Labels are a series' further attributes. Those with no value are left out.
 type Labels [3]Label
 
 // Set holds the series of many sources.
 type Set struct {
-	limit  int
-	expiry time.Duration
-	size   int
-	groups map[Source]*Group
+	limit      int
+	expiry     time.Duration
+	size       int
+	dimensions []string
+	groups     map[Source]*Group
 	// overflow takes what has no room, so that totals stay right.
 	overflow Group
 }
 
 // NewSet makes a set that takes no new source once it has limit series, and
-// forgets a source that has been quiet for expiry.
-func NewSet(limit int, expiry time.Duration) *Set {
-	s := &Set{limit: limit, expiry: expiry, groups: map[Source]*Group{}}
+// forgets a source that has been quiet for expiry. The dimensions are the keys
+// of its sources' Dimensions.
+func NewSet(limit int, expiry time.Duration, dimensions ...string) *Set {
+	s := &Set{limit: limit, expiry: expiry, dimensions: dimensions, groups: map[Source]*Group{}}
 	s.overflow = Group{set: s, overflow: true}
 	return s
 }
@@ -65,7 +74,7 @@ func (s *Set) Group(source Source, now time.Time) *Group {
 		g = s.groups[source]
 	}
 	if g == nil {
-		if s.size >= s.limit || len(s.groups) >= s.limit || max(len(source.Engine), len(source.Server.Name), len(source.Server.Namespace), len(source.Model), len(source.Role)) > maxLabel {
+		if s.size >= s.limit || len(s.groups) >= s.limit || max(len(source.Engine), len(source.Server.Name), len(source.Server.Namespace), len(source.Model), len(source.Role), source.Dimensions.longest()) > maxLabel {
 			g = &s.overflow
 		} else {
 			g = &Group{set: s, source: source}
@@ -98,7 +107,7 @@ func (g *Group) Series(m *Metric, labels Labels) *Series {
 	s := &Series{metric: m, labels: labels, start: pcommon.NewTimestampFromTime(g.active)}
 	if m.Bounds != nil {
 		s.buckets = make([]uint64, len(m.Bounds)+1)
-		s.exemplars = make([]exemplar, len(s.buckets))
+		s.exemplars = make([]exemplar, min(len(s.buckets), maxExemplars))
 	}
 	g.series = append(g.series, s)
 	g.set.size++

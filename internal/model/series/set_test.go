@@ -29,7 +29,7 @@ func collect(s *Set, at time.Time) pmetric.MetricSlice {
 
 func TestHistogramKeepsEachBucketsLatestExemplar(t *testing.T) {
 	set := NewSet(10, time.Hour)
-	s := set.Group(Source{Engine: "vllm"}, epoch).Series(latency, Labels{{"phase", "queue"}})
+	s := set.Group(Source{Engine: "vllm"}, epoch).Series(latency, Labels{{Key: "phase", Value: "queue"}})
 	s.Observe(0.5, Example{TraceID: pcommon.TraceID{1}})
 	s.Observe(1, Example{TraceID: pcommon.TraceID{2}})
 	s.Observe(0.25, Example{})

@@ -21,6 +21,7 @@ func Traces(records []*Record) ptrace.Traces {
 		if i == 0 || r.engine != records[i-1].engine {
 			resource := traces.ResourceSpans().AppendEmpty()
 			describe(resource.Resource(), r.Engine, r.Server.Name)
+			resource.Resource().Attributes().PutBool(attr.Proxied, true)
 			spans = spanio.NewScope(resource)
 		}
 		r.write(spans)

@@ -43,7 +43,7 @@ func tableHead(cells ...string) string {
 
 func overview() string {
 	out := "\n## Definitions\n" + tableHead("Metric", "Type", "Unit", "Meaning")
-	for _, def := range slices.Concat(metric.Scraped, []*metric.Def{metric.Up, metric.PhaseDuration, metric.RequestsTraced}) {
+	for _, def := range slices.Concat(metric.Scraped, []*metric.Def{metric.Up, metric.PhaseDuration, metric.RequestsTraced, metric.RequestsObjective, metric.CauseDuration}) {
 		out += tableRow("`"+def.Name+"`", def.Kind.String(), def.Unit, def.Description)
 	}
 	titles := []string{"Metric"}

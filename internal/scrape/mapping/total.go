@@ -83,7 +83,7 @@ func (t *total) update(sum []float64, p *page.Page, before, now pcommon.Timestam
 	// The series restarts when its parts do. If only some do, it carries on.
 	restarted, continued := false, false
 	for i := range t.parts {
-		if r, part := t.states[i], &t.parts[i]; r.values != nil && t.sound(p, part) {
+		if r, part := t.states[i], &t.parts[i]; r.values != nil && !part.source.Level && t.sound(p, part) {
 			began := t.beganAgain(r, p, part)
 			restarted = restarted || began
 			continued = continued || !began && r.values[len(t.bounds)] > 0
@@ -102,7 +102,7 @@ func (t *total) update(sum []float64, p *page.Page, before, now pcommon.Timestam
 			*r = partState{}
 		}
 		if t.sound(p, part) {
-			if r.values != nil && t.beganAgain(r, p, part) {
+			if r.values != nil && !part.source.Level && t.beganAgain(r, p, part) {
 				r.bank(t.banked)
 				r.bank(sum)
 				*r = partState{}

@@ -65,7 +65,7 @@ func read(m *Meter) (map[string]string, map[string]pmetric.HistogramDataPoint) {
 }
 
 func TestOneObservationPerRequestAndPhaseHoweverOftenItIsSent(t *testing.T) {
-	m := New(100, time.Hour)
+	m := New(Settings{MaxSeries: 100, Expiry: time.Hour})
 	for range 3 {
 		m.Add(request(1, "llama",
 			span(phase.DecodeQueue, phase.Derived, 0, 1), span(phase.KVTransfer, phase.Measured, 1, 2), span(phase.DecodeQueue, phase.Estimated, 2, 5),
@@ -91,7 +91,7 @@ func TestOneObservationPerRequestAndPhaseHoweverOftenItIsSent(t *testing.T) {
 }
 
 func TestANewModelOnEveryRequestStopsAtTheCapAndKeepsTheTotal(t *testing.T) {
-	m := New(10, time.Hour)
+	m := New(Settings{MaxSeries: 10, Expiry: time.Hour})
 	for n := range byte(200) {
 		m.Add(request(n+1, fmt.Sprint(n), span(phase.Decode, phase.Derived, 0, 1)), now)
 	}
