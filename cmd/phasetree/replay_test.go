@@ -138,7 +138,7 @@ func TestReplayWaitsOutABusyServer(t *testing.T) {
 }
 
 func TestReplayDoesNotRepeatAMistypedHeader(t *testing.T) {
-	_, err := replayTo(t, nil, "--header", "Authorization: Bearer secret=")
+	_, err := replayTo(t, nil, "--header", "Authorization Bearer secret=")
 	assert.ErrorContains(t, err, "--header number 2 must be NAME=VALUE")
 }
 
