@@ -21,14 +21,15 @@ func newExplainCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "explain FILE|URL...",
-		Short: "Show where recorded requests spent their time",
-		Long: `Show p50, p95 and p99 for each engine, model and phase, then the slowest requests.
+		Short: "Show where recorded requests spent their time, and why",
+		Long: `Show p50, p95 and p99 for each engine, model and phase, the time lost to each
+cause and to each culprit, and then the slowest requests.
 
 A file holds OTLP (JSON, or whatever the Collector's file exporter writes), JSON
 traces from Jaeger, Tempo, Grafana or Zipkin, or Dynamo's request records. It may
 be gzip or zstd. "-" is standard input. A URL is that of a Jaeger or a Tempo, or
 of one trace in Jaeger's UI or in Grafana.`,
-		Example: "  phasetree explain traces.jsonl\n  phasetree explain --request chatcmpl-1234 traces.jsonl.gz",
+		Example: "  phasetree explain traces.jsonl\n  phasetree explain --slo ttft=500ms,tpot=50ms --by tenant traces.jsonl metrics.jsonl\n  phasetree explain --request chatcmpl-1234 traces.jsonl.gz",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if options.Slowest < 0 || options.Slowest > maxSlowest {
 				return fmt.Errorf("--slowest is %d; it must be from 0 to %d", options.Slowest, maxSlowest)
@@ -55,6 +56,12 @@ of one trace in Jaeger's UI or in Grafana.`,
 	}
 	cmd.Flags().StringVar(&options.Request, "request", "", "show only the requests with this id: the X-Request-Id, the reply's, or that of the request, trace or span")
 	cmd.Flags().IntVar(&options.Slowest, "slowest", 5, "how many requests to draw")
+	cmd.Flags().Var(&options.Sort, "sort", "what they are the slowest by: total, ttft, tpot, a phase, or harm (the time that they cost others)")
+	cmd.Flags().Func("slo", "`objectives` to judge the requests by, like ttft=500ms,tpot=50ms", func(list string) error {
+		return explain.ParseObjectives(&options.Objectives, list)
+	})
+	cmd.Flags().StringVar(&options.By, "by", "", "group by the attribute `KEY` of a request, its resource, its trace state or a caller's span")
+	cmd.Flags().StringVar(&options.Instance, "instance", "", "take all requests whose spans name no server as those of one, with this `NAME`")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON, with times in seconds")
 	options.Engines.AddFlags(cmd.Flags())
 	in.addFlags(cmd)
@@ -70,9 +77,6 @@ func printReport(out io.Writer, report *explain.Report, options explain.Options,
 	}
 	text := report.Waterfalls(waterfall.Style{Color: terminal.Color(out)})
 	if options.Request == "" {
-		if text != "" {
-			text = fmt.Sprintf("The slowest %d of %s:\n\n%s", len(report.Slowest), plural(report.Requests, "request"), text)
-		}
 		text = report.Summary() + text
 	}
 	_, err := io.WriteString(out, text)

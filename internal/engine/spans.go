@@ -30,6 +30,8 @@ type Spans struct {
 	NewReader func(*Memory, Options) SpanReader
 	// RoleOf is the role that a span says its server has, if it does; it may be nil.
 	RoleOf func(span ptrace.Span) phase.Role
+	// PairOf is what the request spans of two legs have in common, or empty; it is nil if the engine has no legs.
+	PairOf func(span ptrace.Span) string
 	// Redact removes users' text from any of its spans; nil if they hold none.
 	Redact func(span ptrace.Span)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/phasetree/phasetree/internal/engine/all"
 	"github.com/phasetree/phasetree/internal/model/phase"
 	"github.com/phasetree/phasetree/internal/model/spanio"
+	"github.com/phasetree/phasetree/internal/model/whole"
 	"github.com/phasetree/phasetree/internal/server/history"
 	"github.com/phasetree/phasetree/internal/trace/assemble"
 )
@@ -27,8 +28,13 @@ const (
 type Options struct {
 	// Slowest is how many of the slowest requests to keep.
 	Slowest int
+	// Sort is what they are the slowest by.
+	Sort Order
 	// Request, if set, picks the requests with this request id, client's id, trace id or span id.
 	Request string
+	// Instance, if set, names the server of the requests whose spans name none.
+	Instance   string
+	Objectives whole.Objectives
 	// By, if set, is the attribute that gives Record.By.
 	By string
 	// Since and Until, if set, keep to the requests that started between them. The others still serve as evidence.
@@ -44,6 +50,7 @@ type Explainer struct {
 	assembler *assemble.Assembler
 	gatherer  *spanio.Gatherer
 	pages     history.Pages
+	counters  counters
 	// unsettled holds the flags that spans do not carry, until their request has a row.
 	unsettled  map[spanio.Key]flags
 	table      *Table
@@ -56,14 +63,14 @@ type Explainer struct {
 func New(options Options) *Explainer {
 	e := &Explainer{
 		options: options, finder: newFinder(options.Request), labeller: labeller{key: options.By},
-		pages: history.Pages{}, unsettled: map[spanio.Key]flags{}, table: &Table{since: options.Since, until: options.Until}, now: time.Unix(0, 0), swept: time.Unix(0, 0),
+		pages: history.Pages{}, counters: counters{}, unsettled: map[spanio.Key]flags{}, table: &Table{since: options.Since, until: options.Until}, now: time.Unix(0, 0), swept: time.Unix(0, 0),
 	}
 	// One document may hold more requests than a collector ever sees at once.
 	limits := assemble.DefaultLimits
 	limits.Working, limits.Waiting = 2_000_000, math.MaxInt/2
 	e.assembler = assemble.New(assemble.Settings{Wait: wait, Recorded: true, Unsettled: e.noteRun, KeepContent: true, Engines: options.Engines}, limits, e.now)
 	e.gatherer = spanio.NewGatherer(gathering, e.record)
-	e.gatherer.Parts = e.recordPart
+	e.gatherer.Parts, e.gatherer.PairOf = e.recordPart, all.PairOf
 	return e
 }
 
@@ -95,6 +102,9 @@ func (e *Explainer) Table() *Table {
 	e.gatherer.ReleaseUntil(e.now)
 	e.table.order()
 	e.table.settleLegs(e.pages)
+	e.table.pairLegs()
+	e.table.findCauses(e.pages)
+	e.table.addUpHarm()
 	e.labeller.label(e.table)
 	return e.table
 }
@@ -111,6 +121,9 @@ func (e *Explainer) noteRun(key spanio.Key, r *phase.Request) {
 }
 
 func (e *Explainer) record(r *spanio.Request) {
+	if !r.Server.Known() {
+		r.Server.Name = e.options.Instance
+	}
 	e.addRow(&leg{Request: *r, flags: picked * flags(bit(e.finder.picks(r)))})
 }
 

@@ -1,12 +1,15 @@
 package explain
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
 
 	"github.com/phasetree/phasetree/internal/engine/all"
 	"github.com/phasetree/phasetree/internal/model/phase"
+	"github.com/phasetree/phasetree/internal/model/whole"
 	"github.com/phasetree/phasetree/internal/server/history"
 	"github.com/phasetree/phasetree/internal/trace/assemble"
 	"github.com/phasetree/phasetree/internal/trace/legs"
@@ -88,4 +91,35 @@ func (t *Table) settleLegs(pages history.Pages) {
 	}
 	endRounds()
 	endRounds()
+}
+
+// pairLegs gives each decode leg the nearest prefill leg that fits it.
+func (t *Table) pairLegs() {
+	// maxTries keeps one id on every request from taking quadratic time.
+	const maxTries = 8
+	prefills := map[uint64][]int32{}
+	for i := range t.Len() {
+		if l := t.unpack(t.rows.at(i)); whole.MayBePrefillLeg(&l.Request) {
+			prefills[l.Pair] = append(prefills[l.Pair], int32(i))
+		}
+	}
+	for i := 0; i < t.Len() && len(prefills) > 0; i++ {
+		r := t.rows.at(i)
+		decode := t.unpack(r)
+		candidates := prefills[decode.Pair]
+		// A prefill leg ends about when its decode leg starts.
+		near, _ := slices.BinarySearchFunc(candidates, r.Start, func(i int32, at pcommon.Timestamp) int { return cmp.Compare(t.rows.at(int(i)).End, at) })
+		candidates = slices.Clone(candidates[max(near-maxTries/2, 0):min(near+maxTries/2, len(candidates))])
+		slices.SortStableFunc(candidates, func(a, b int32) int {
+			return cmp.Compare(phase.Between(t.rows.at(int(a)).End, r.Start).Abs(), phase.Between(t.rows.at(int(b)).End, r.Start).Abs())
+		})
+		for _, j := range candidates {
+			other := t.rows.at(int(j))
+			if prefill := t.unpack(other); (r.flags|other.flags)&paired == 0 && whole.AreLegs(&prefill.Request, &decode.Request) {
+				prefill.Role, prefill.flags = cmp.Or(prefill.Role, phase.RolePrefill), prefill.flags|paired|prefillLeg
+				t.pack(other, prefill)
+				r.flags, r.partner, other.partner = r.flags|paired, j, int32(i)
+			}
+		}
+	}
 }

@@ -19,6 +19,7 @@ import (
 type scrape struct {
 	sums, series map[string]float64 // by metric
 	transfers    *history.Histogram
+	outcomes     map[string]float64
 }
 
 type scrapeKey struct {
@@ -49,6 +50,9 @@ func (e *Explainer) AddMetrics(md pmetric.Metrics) {
 			e.pages[key.server] = new(history.Page)
 		}
 		e.pages[key.server].Add(reading, math.MaxInt)
+		if len(s.outcomes) > 0 {
+			e.counters[key.server] = append(e.counters[key.server], counterReading{key.at, s.outcomes})
+		}
 	}
 }
 
@@ -71,7 +75,14 @@ func (ss scrapes) add(m pmetric.Metric, namespace string) {
 		return
 	}
 	for _, p := range numbers.All() {
-		ss.count(m.Name(), namespace, p, p.DoubleValue()+float64(p.IntValue())) // One of the two is 0.
+		value := p.DoubleValue() + float64(p.IntValue()) // One of the two is 0.
+		switch s := ss.count(m.Name(), namespace, p, value); {
+		case s == nil:
+		case m.Name() == metric.RequestsFinished.Name:
+			s.outcomes[spanio.TextOf(p.Attributes(), attr.Outcome)] += value
+		case m.Name() == "phasetree.requests.abandoned":
+			s.outcomes[Abandoned] += value
+		}
 	}
 }
 
@@ -89,7 +100,7 @@ func (ss scrapes) count(name, namespace string, p point, value float64) *scrape 
 	}
 	s := ss[key]
 	if s == nil {
-		s = &scrape{sums: map[string]float64{}, series: map[string]float64{}}
+		s = &scrape{sums: map[string]float64{}, series: map[string]float64{}, outcomes: map[string]float64{}}
 		ss[key] = s
 	}
 	s.sums[name] += value

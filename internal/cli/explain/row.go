@@ -1,7 +1,9 @@
 package explain
 
 import (
+	"cmp"
 	"encoding/binary"
+	"strings"
 	"time"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
@@ -63,10 +65,17 @@ func (t *Table) pack(r *row, l *leg) {
 		l.flags &^= onlyAnID
 	}
 	r.key, r.Interval, r.flags = l.Key, l.Interval, l.flags
-	r.traits = t.traits.index(traits{l.Server, l.Engine, l.Model, l.Worker, l.Name, l.Error, l.Failure, l.Note, l.Role, l.Ending, l.Probe})
+	// Some engines name each span after its request.
+	sharedName, ownName := l.Name, ""
+	if l.ID != "" && strings.Contains(l.Name, l.ID[:min(len(l.ID), 8)]) {
+		sharedName, ownName = "", l.Name
+	}
+	r.traits = t.traits.index(traits{l.Server, l.Engine, l.Model, l.Worker, sharedName, l.Error, l.Failure, l.Note, l.Role, l.Ending, l.Probe})
 	r.by, r.missing = t.texts.index(l.by), uint16(t.missing.index(l.missing))
 
-	w := writer(append(t.scratch[:0], l.ID...))
+	w := writer(t.scratch[:0])
+	w.put(int64(l.Pair), int64(len(ownName)))
+	w = append(append(w, ownName...), l.ID...)
 	t.packed.set(&r.id, w)
 
 	w = w[:0]
@@ -88,7 +97,7 @@ func (t *Table) pack(r *row, l *leg) {
 		w.put(bit(c.Culprit.Known())<<11|bit(c.Outside)<<10|int64(c.Timing)<<8|int64(c.In)<<4|int64(c.Kind), int64(c.Lost), int64(c.Slots))
 		w.interval(l.Start, c.Interval)
 		if c.Culprit.Known() {
-			w.put(int64(t.culprits.index(spanio.Key{Trace: c.Culprit.TraceID, Span: c.Culprit.SpanID})), c.Culprit.InputTokens, int64(c.Culprit.Cost))
+			w.put(int64(t.culprits.index(culpritKey(c))), c.Culprit.InputTokens, int64(c.Culprit.Cost))
 		}
 	}
 	t.packed.set(&r.causes, w)
@@ -97,12 +106,15 @@ func (t *Table) pack(r *row, l *leg) {
 
 func (t *Table) unpack(r *row) *leg {
 	l, s := &leg{by: t.texts.values[r.by], missing: t.missing.values[r.missing], flags: r.flags}, t.traitsOf(r)
-	l.Key, l.Interval, l.ID = r.key, r.Interval, string(t.packed.get(r.id))
-	l.Server, l.Engine, l.Model, l.Worker, l.Name = s.server, s.engine, s.model, s.worker, s.name
+	in := reader(t.packed.get(r.id))
+	l.Key, l.Interval, l.Pair = r.key, r.Interval, uint64(in.next())
+	name := in.next()
+	l.Name, l.ID = cmp.Or(s.name, string(in[:name])), string(in[name:])
+	l.Server, l.Engine, l.Model, l.Worker = s.server, s.engine, s.model, s.worker
 	l.Error, l.Failure, l.Note, l.Role, l.Ending, l.Probe = s.error, s.failure, s.note, s.role, s.ending, s.probe
 	l.QueueMayHideFetch, l.OneToken = r.flags&mayHideFetch != 0, r.flags&oneToken != 0
 
-	in := reader(t.packed.get(r.phases))
+	in = t.packed.get(r.phases)
 	l.InputTokens, l.OutputTokens, l.CachedTokens = phase.CountOf(in.next()), phase.CountOf(in.next()), phase.CountOf(in.next())
 	l.ToFirstToken = time.Duration(in.next())
 	l.Phases = make([]phase.Phase, in.next())

@@ -23,6 +23,7 @@ type Table struct {
 	missing  interned[string]
 	culprits interned[spanio.Key]
 	byKey    []int32 // indexes of rows
+	harm     map[spanio.Key]harm
 	scratch  []byte
 
 	since, until time.Time
@@ -36,6 +37,9 @@ type Record struct {
 	By string
 	// Missing says what evidence was lacking to find its causes, if any was.
 	Missing string
+	// Harm is the time that its prefill cost its Victims.
+	Harm    time.Duration
+	Victims int
 }
 
 // Len is the number of rows: one for each leg, and one for each of an engine's own requests.
@@ -44,7 +48,8 @@ func (t *Table) Len() int { return t.rows.len }
 // Leg is row i alone, without its partner.
 func (t *Table) Leg(i int) *Record {
 	l := t.unpack(t.rows.at(i))
-	return &Record{Request: whole.Request{Request: &l.Request}, Index: i, By: l.by, Missing: l.missing}
+	h := t.harm[l.Key]
+	return &Record{Request: whole.Request{Request: &l.Request}, Index: i, By: l.by, Missing: l.missing, Harm: h.cost, Victims: h.victims}
 }
 
 // At is the whole request that row i is a leg of.
@@ -59,6 +64,7 @@ func (t *Table) At(i int) *Record {
 	}
 	decode.PrefillLeg, decode.By = prefill.Request.Request, cmp.Or(decode.By, prefill.By)
 	decode.Missing = cmp.Or(decode.Missing, prefill.Missing)
+	decode.Harm, decode.Victims = decode.Harm+prefill.Harm, decode.Victims+prefill.Victims
 	return decode
 }
 
@@ -106,7 +112,25 @@ func (t *Table) Find(key spanio.Key) (index int, ok bool) {
 
 // Culprit gives the row of a cause's culprit, if the input holds it.
 func (t *Table) Culprit(c *phase.Cause) (index int, ok bool) {
-	return t.Find(spanio.Key{Trace: c.Culprit.TraceID, Span: c.Culprit.SpanID})
+	return t.Find(culpritKey(c))
+}
+
+func culpritKey(c *phase.Cause) spanio.Key {
+	return spanio.Key{Trace: c.Culprit.TraceID, Span: c.Culprit.SpanID}
+}
+
+// IDOf is the request id of a request span; empty if it has none, or is not in the input.
+func (t *Table) IDOf(key spanio.Key) string {
+	if i, ok := t.Find(key); ok {
+		return t.unpack(t.rows.at(i)).ID
+	}
+	return ""
+}
+
+// isPicked reports whether a row or its partner has the id that was asked for, and is in the period.
+func (t *Table) isPicked(i int) bool {
+	r := t.rows.at(i)
+	return t.InPeriod(i) && (r.flags&picked != 0 || r.flags&paired != 0 && t.rows.at(int(r.partner)).flags&picked != 0)
 }
 
 func compareKeys(a, b *spanio.Key) int {

@@ -15,7 +15,10 @@ import (
 
 const scopeName = "sglang server"
 
-var spans = engine.Spans{Scope: scopeName, Classify: classify, RoleOf: roleOf, NewReader: newReader}
+var spans = engine.Spans{Scope: scopeName, Classify: classify, RoleOf: roleOf, PairOf: pairOf, NewReader: newReader}
+
+// pairOf goes by the room in which two legs meet: their request ids differ.
+func pairOf(span ptrace.Span) string { return spanio.TextOf(span.Attributes(), "bootstrap_room") }
 
 type reader struct {
 	memory        *engine.Memory

@@ -16,7 +16,16 @@ const (
 	keyInference = "gen_ai.latency.time_in_model_inference"
 )
 
-var spans = engine.Spans{Classify: classify, NewReader: newReader}
+var spans = engine.Spans{Classify: classify, NewReader: newReader, PairOf: pairOf}
+
+// pairOf goes by the request id, which a router gives both legs, and the prompt's length.
+func pairOf(span ptrace.Span) string {
+	id := spanio.TextOf(span.Attributes(), attr.EngineRequestID)
+	if tokens, ok := span.Attributes().Get(attr.PromptTokens); ok && id != "" {
+		return id + " " + tokens.AsString()
+	}
+	return ""
+}
 
 type reader struct{}
 

@@ -17,6 +17,8 @@ import (
 type Gatherer struct {
 	// Parts, if set, gets the phases and causes that are released without their request span.
 	Parts func(*Request)
+	// PairOf, if set, gives a request span its Pair.
+	PairOf func(engine string, span ptrace.Span) uint64
 
 	limit int
 	emit  func(*Request)
@@ -81,6 +83,9 @@ func (g *Gatherer) add(span ptrace.Span, marks *Marks, server instance.ID, now t
 	if n := len(g.fresh); n == 0 || g.fresh[n-1] != r {
 		g.fresh = append(g.fresh, r)
 	}
+	if g.PairOf != nil && !marks.IsCause && !marks.IsPhase {
+		r.Pair = g.PairOf(marks.Engine, span)
+	}
 	if !marks.IsCause {
 		r.Read(span, marks)
 	} else if len(r.Causes) < maxPhases && !slices.Contains(r.Causes, cause) {
@@ -89,10 +94,10 @@ func (g *Gatherer) add(span ptrace.Span, marks *Marks, server instance.ID, now t
 }
 
 // ReleaseWhole emits the requests of the last batch that have their phases, or
-// a note that says why they have none.
+// a note that says why they have none. Causes that came alone go to Parts.
 func (g *Gatherer) ReleaseWhole() {
 	for _, r := range g.fresh {
-		if r.hasSpan && (len(r.Phases) > 0 || r.Note != "") {
+		if r.hasSpan && (len(r.Phases) > 0 || r.Note != "") || !r.hasSpan && len(r.Phases) == 0 && g.Parts != nil {
 			g.release(r)
 		}
 	}

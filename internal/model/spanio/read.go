@@ -22,6 +22,8 @@ type Request struct {
 	// Error is the request span's error.type. Its status is no guide: an engine may
 	// set it for an attempt that it then made good.
 	Error string
+	// Pair is the same for the two legs of a request; zero if nothing says. See Gatherer.PairOf.
+	Pair uint64
 
 	hasSpan bool
 	since   time.Time

@@ -4,6 +4,7 @@ package whole
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/phasetree/phasetree/internal/model/metric"
@@ -91,16 +92,28 @@ func (r Request) Outcome() string {
 	return cmp.Or(outcome(r.Request), metric.OutcomeSuccess)
 }
 
+// refusals are the errors and reasons that say that a server had no room.
+var refusals = []string{"429", "503", "queue full", "overload", "overloaded"}
+
 // outcome is empty for a success.
 func outcome(r *spanio.Request) string {
 	switch {
 	case r.Ending == phase.Aborted:
 		return metric.OutcomeAborted
-	case r.Error == metric.OutcomeRejected, r.Error == "429", r.Error == "503":
+	case slices.Contains(refusals, r.Error), slices.Contains(refusals, r.Failure):
 		return metric.OutcomeRejected
 	case r.Ending == phase.Failed, r.Error != "":
 		return metric.OutcomeError
 	default:
 		return ""
 	}
+}
+
+// hadNoToken reports whether the request is known to have ended before its first token.
+func (r Request) hadNoToken() bool {
+	if r.OutputTokens.Known {
+		return r.OutputTokens.Value == 0
+	}
+	last := r.Last()
+	return last != nil && last.Ending != phase.Completed && last.Kind != phase.Decode && last.Kind != phase.Inference
 }

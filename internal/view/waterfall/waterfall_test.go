@@ -10,11 +10,12 @@ import (
 
 	"github.com/phasetree/phasetree/internal/model/phase"
 	"github.com/phasetree/phasetree/internal/model/spanio"
+	"github.com/phasetree/phasetree/internal/model/whole"
 )
 
 func ms(n int) pcommon.Timestamp { return pcommon.Timestamp(time.Duration(1000+n) * time.Millisecond) }
 
-func sample() *spanio.Request {
+func sample() whole.Request {
 	r := &spanio.Request{Name: "llm_request"}
 	r.Key.Trace = pcommon.TraceID{0xab}
 	r.Request = phase.Request{Interval: phase.Interval{Start: ms(0), End: ms(3600)}, Engine: "vllm", Model: "llama", ID: "cmpl-1", InputTokens: phase.CountOf(7)}
@@ -23,13 +24,13 @@ func sample() *spanio.Request {
 	r.Add(phase.Decode, phase.Derived, ms(1262), ms(3600))
 	r.EndIn(phase.Decode, phase.Aborted)
 	r.Server.Name = "pod-1"
-	return r
+	return whole.Request{Request: r}
 }
 
 func TestDraw(t *testing.T) {
-	assert.Equal(t, `llm_request  vllm  llama  pod-1  3.60 s
+	assert.Equal(t, `llm_request  vllm  llama  pod-1  3.60 s    ttft 1.26 s
 │ trace ab000000000000000000000000000000  tokens 7 in
-│ request cmpl-1
+│ 1970-01-01T00:00:01.000Z  request cmpl-1
 ├ kv_transfer     ░░░░░░░░░                          ~900 ms  25%  estimated
 ├ queue                    ▏                         2.00 ms   0%
 ├ decode                   ███████████████████████    2.34 s  65%  aborted
@@ -46,6 +47,7 @@ func TestDrawsADecodeLegsWaitsAndSaysWhatTheyMean(t *testing.T) {
 	r.Add(phase.QueueOrTransfer, phase.Estimated, ms(1200), ms(2400))
 	assert.Equal(t, `llm_request  vllm  llama  pod-1  3.60 s  aborted
 │ trace ab000000000000000000000000000000  tokens 7 in
+│ 1970-01-01T00:00:01.000Z
 ├ kv_wait           ██████████                        1.20 s  33%
 ├ queue_or_transfer           ░░░░░░░░░░             ~1.20 s  33%  estimated
 └ unexplained                                         1.20 s  33%
@@ -81,6 +83,6 @@ func TestPhasesOutsideTheirRequestKeepTheColumns(t *testing.T) {
 	r := sample()
 	r.Interval = phase.Interval{Start: ms(1261), End: ms(1261)}
 	for _, p := range r.Phases {
-		assert.Len(t, []rune(Style{}.bar(r, p, 36)), 36)
+		assert.Len(t, []rune((&drawing{scale: r.Interval, width: 36}).bar(p)), 36)
 	}
 }
