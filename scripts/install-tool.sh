@@ -37,6 +37,12 @@ promtool)
 	for package in *.deb; do dpkg -x "$package" .; done
 	ln -s usr/bin bin
 	;;
+chromium)
+	# Installed for the whole machine, because it needs many libraries and a font.
+	apt-get update -q
+	apt-get install -q -y --no-install-recommends chromium fonts-dejavu-core
+	ln -s /usr/bin bin
+	;;
 otelcol-stock)
 	go tool builder --config "$root/internal/testing/testbed/stock.yaml" --skip-compilation
 	go build -C source -o ../bin/otelcol-stock

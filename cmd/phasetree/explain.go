@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/phasetree/phasetree/internal/cli/explain"
+	htmlreport "github.com/phasetree/phasetree/internal/cli/report"
 	"github.com/phasetree/phasetree/internal/view/terminal"
 	"github.com/phasetree/phasetree/internal/view/waterfall"
 )
@@ -19,6 +20,7 @@ func newExplainCommand() *cobra.Command {
 	var in inputs
 	var options explain.Options
 	var asJSON bool
+	var page htmlreport.File
 	cmd := &cobra.Command{
 		Use:   "explain FILE|URL...",
 		Short: "Show where recorded requests spent their time, and why",
@@ -44,7 +46,7 @@ of one trace in Jaeger's UI or in Grafana.`,
 			report := explainer.Report()
 			switch {
 			case len(report.Groups) > 0:
-				return errors.Join(printReport(cmd.OutOrStdout(), report, options, asJSON), in.err())
+				return errors.Join(page.Write(report, explainer.Table()), printReport(cmd.OutOrStdout(), report, options, asJSON), in.err())
 			case options.Request != "":
 				return fmt.Errorf("no request has %q as its X-Request-Id, or as the id of its reply, itself, its trace or its span; leave out --request to see the slowest", options.Request)
 			case in.faults > 0:
@@ -63,6 +65,7 @@ of one trace in Jaeger's UI or in Grafana.`,
 	cmd.Flags().StringVar(&options.By, "by", "", "group by the attribute `KEY` of a request, its resource, its trace state or a caller's span")
 	cmd.Flags().StringVar(&options.Instance, "instance", "", "take all requests whose spans name no server as those of one, with this `NAME`")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON, with times in seconds")
+	cmd.Flags().Var(&page, "html", "also write a report to send, as one page that works offline")
 	options.Engines.AddFlags(cmd.Flags())
 	in.addFlags(cmd)
 	in.addSearchFlags(cmd, &options)

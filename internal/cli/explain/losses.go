@@ -35,6 +35,8 @@ type Culprit struct {
 	Instance    string    `json:"instance,omitempty"`
 	By          string    `json:"by,omitempty"`
 	Start       time.Time `json:"start,omitzero"`
+	// Index is its row in the Table.
+	Index int `json:"-"`
 }
 
 // outsidePhases names the time in no phase.
@@ -89,7 +91,7 @@ func (t *Table) worstCulprits() []Culprit {
 		r := t.Leg(entry.index)
 		culprits = append(culprits, Culprit{
 			IDs: idsOf(r.Key, r.ID), InputTokens: r.InputTokens.Value, Seconds: r.Harm.Seconds(), Victims: r.Victims,
-			Instance: r.Server.Name, By: t.At(entry.index).By, Start: r.Start.AsTime(),
+			Instance: r.Server.Name, By: t.At(entry.index).By, Start: r.Start.AsTime(), Index: entry.index,
 		})
 	}
 	return culprits

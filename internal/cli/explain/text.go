@@ -56,7 +56,7 @@ func (r *Report) Waterfalls(style waterfall.Style) string {
 			notes = append(notes, r.options.By+": "+terminal.Text(record.By))
 		}
 		if record.Harm > 0 {
-			notes = append(notes, fmt.Sprintf("its prefill stalled %s, by ~%s in all", requests(record.Victims), waterfall.Duration(record.Harm)))
+			notes = append(notes, record.HarmNote())
 		}
 		if record.Missing != "" {
 			notes = append(notes, "a slow phase has no cause: "+record.Missing)
@@ -102,6 +102,10 @@ func (r *Report) writeOutcomes(b *strings.Builder) {
 		}
 		b.WriteByte('\n')
 	}
+	r.writeCounted(b)
+}
+
+func (r *Report) writeCounted(b *strings.Builder) {
 	troubled := slices.DeleteFunc(slices.Clone(r.Counted), func(c Counted) bool { return c.unanswered() == 0 })
 	slices.SortStableFunc(troubled, func(a, b Counted) int { return cmp.Compare(b.unanswered(), a.unanswered()) })
 	for _, c := range troubled[:min(len(troubled), shownServers)] {
