@@ -32,7 +32,7 @@ receivers:
 # Add no batch or tail_sampling processor: both accept spans that they may then lose.
 processors:
   memory_limiter: {check_interval: 250ms, limit_mib: "${env:PHASETREE_MEMORY_MIB:-1024}"}
-  phasetree: {}
+  phasetree: {storage: file_storage} # running requests keep their phases across a restart
 
 connectors:
   # The workers' engine: vllm, sglang or tensorrt_llm. Only disaggregated

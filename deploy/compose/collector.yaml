@@ -18,7 +18,7 @@ receivers:
 
 processors:
   memory_limiter: {check_interval: 250ms, limit_mib: 920, spike_limit_mib: 150}
-  phasetree: {}
+  phasetree: {storage: file_storage} # running requests keep their phases across a restart
 
 connectors:
   phase_metrics: {}

@@ -27,9 +27,6 @@ const (
 	askedToKeep  = "kv_transfer_params.do_remote_decode"
 )
 
-// maxLoneTransfer is the longest wait of a decode leg that is taken for a transfer alone.
-const maxLoneTransfer = 120 * time.Millisecond
-
 // Its page has every request metric, so the proxy makes none.
 var replies = engine.Replies{
 	Fields: reply.Fields{
@@ -80,12 +77,12 @@ func placeReply(x *reply.Exchange, p *reply.Placement) bool {
 			before.Round(time.Millisecond))
 	case !fetchedCache(p):
 		p.Add(phase.Queue, phase.Derived, queued, g.Scheduled)
-	case prefill.Value > maxLoneTransfer+4*decode.Value/time.Duration(max(1, p.OutputTokens.Value-1)):
+	case prefill.Value > phase.ShortWait+4*decode.Value/time.Duration(max(1, p.OutputTokens.Value-1)):
 		// Far more than a step: the fetch failed or was partial, and this server prefilled.
 		p.Add(phase.QueueOrTransfer, phase.Estimated, queued, g.Scheduled)
 	default:
 		wait := phase.KVTransfer
-		if queue.Value > maxLoneTransfer {
+		if queue.Value > phase.ShortWait {
 			wait = phase.QueueOrTransfer
 		}
 		p.Add(wait, phase.Estimated, queued, g.Scheduled)

@@ -8,6 +8,10 @@ import (
 	"go.opentelemetry.io/collector/pdata/pcommon"
 )
 
+// ShortWait is the longest wait of a decode leg that passes for a transfer with no
+// more evidence. If part of it was queue, too little is misnamed to mislead.
+const ShortWait = 120 * time.Millisecond
+
 // Kind says what a request was doing.
 type Kind uint8
 

@@ -101,12 +101,12 @@ func (l load) judge(seed uint64, withPage bool) (misled, split float64) {
 	long := 0.0
 	for i, s := range all {
 		open[i].Resolve(&s.Request, true)
-		if s.queue+s.transfer <= shortWait {
+		if s.queue+s.transfer <= phase.ShortWait {
 			continue
 		}
 		totals := phase.Totals(s.Phases)
 		tooLong := func(kind phase.Kind, actual time.Duration) bool {
-			return totals[kind].Duration > max(shortWait, actual*5/2)
+			return totals[kind].Duration > max(phase.ShortWait, actual*5/2)
 		}
 		long++
 		if tooLong(phase.KVTransfer, s.transfer) || tooLong(phase.DecodeQueue, s.queue) {

@@ -79,7 +79,7 @@ func longWaits(runs history.Runs) (waits []longWait) {
 	for i := range runs {
 		run := &runs[i]
 		starts[i] = run.Scheduled
-		if run.Cache != history.Computed && run.Wait() <= shortWait {
+		if run.Cache != history.Computed && run.Wait() <= phase.ShortWait {
 			shortWaits, shortInputs = shortWaits+run.Wait(), shortInputs+int64(max(run.Input, 1))
 		}
 	}
@@ -99,7 +99,7 @@ func longWaits(runs history.Runs) (waits []longWait) {
 
 	for i := range runs {
 		run := &runs[i]
-		if run.Cache == history.Computed || run.Wait() <= shortWait {
+		if run.Cache == history.Computed || run.Wait() <= phase.ShortWait {
 			continue
 		}
 		w := longWait{scheduled: run.Scheduled, transfer: time.Duration(float64(shortWaits) * float64(max(run.Input, 1)) / float64(shortInputs))}

@@ -8,10 +8,6 @@ import (
 	"github.com/phasetree/phasetree/internal/server/history"
 )
 
-// shortWait is the longest wait that passes for a transfer with no more
-// evidence. If part of it was queue, too little is misnamed to mislead.
-const shortWait = 120 * time.Millisecond
-
 // windowOf is the index of the phase that holds both queue and transfer, or -1.
 func windowOf(r *phase.Request) int {
 	return slices.IndexFunc(r.Phases, func(p phase.Phase) bool { return p.Kind == phase.QueueOrTransfer })
@@ -31,9 +27,9 @@ func (l *Leg) split(r *phase.Request, last bool) bool {
 		return false
 	case timed && wait <= 2*transfer:
 		transfer = wait
-	case timed && wait-transfer <= max(shortWait, 4*(wait-longest)):
+	case timed && wait-transfer <= max(phase.ShortWait, 4*(wait-longest)):
 		// The rest is short, or much of it was queue even if the longest transfer was this one.
-	case wait <= shortWait:
+	case wait <= phase.ShortWait:
 		transfer = wait
 	case l.server == nil:
 		return true
