@@ -3,6 +3,7 @@ package scrape
 import (
 	"context"
 	"net/netip"
+	"sync/atomic"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -38,8 +39,14 @@ type loop struct {
 	cancel  context.CancelFunc
 	done    chan struct{}
 	removed bool // guarded by the pool's lock
+	// unrecognized says that its last page was not that of a known engine.
+	unrecognized atomic.Bool
 
-	reader     *Reader
+	// readers has one for each port that may be the engine's; reader is the one last used.
+	readers []*Reader
+	reader  *Reader
+	// dormant says that an optional target has had no page yet.
+	dormant    bool
 	batcher    Batcher
 	reason     Reason // of the last read; empty if it worked
 	warned     bool
@@ -53,7 +60,13 @@ type loop struct {
 
 func (l *loop) run(ctx context.Context, delay time.Duration) {
 	l.reader = NewReader(l.pool.Client, l.target)
-	defer l.reader.Close()
+	l.readers, l.dormant = []*Reader{l.reader}, l.target.Optional
+	for _, port := range l.target.Others {
+		if port.Number != 0 {
+			l.readers = append(l.readers, NewReader(l.pool.Client, l.target.At(port)))
+		}
+	}
+	defer l.keep(nil)
 	l.batcher = Batcher{Target: l.target, Native: l.pool.Native}
 	l.evidence = directory.NewEvidence()
 	l.publish(ctx)
@@ -85,7 +98,7 @@ func (l *loop) pause(began, due time.Time) time.Duration {
 	now := time.Now()
 	pause := due.Sub(now)
 	switch {
-	case l.pool.Servers == nil:
+	case l.pool.Servers == nil || l.dormant:
 	case l.reason.closed() || l.reason == ServerError:
 		pause = min(pause, l.pool.Interval/retriesPerInterval)
 	case l.pool.EvidenceInterval > 0 && l.evidence.Wanted(now):
@@ -111,11 +124,15 @@ func (l *loop) next(after time.Time) time.Time {
 // scrape reads the page. It reports on the target if that is due, or if it has just come back.
 func (l *loop) scrape(ctx context.Context, began time.Time, scheduled bool) (reported bool) {
 	timed, cancel := context.WithTimeout(ctx, l.pool.Timeout)
-	failure := l.reader.Read(timed)
+	failure := l.read(timed)
 	cancel()
 	if ctx.Err() != nil {
 		return false
 	}
+	if l.dormant = l.dormant && (failure != nil || l.reader.Plan.Recognized == nil); l.dormant {
+		return true
+	}
+	l.batcher.Target = l.reader.target
 	reported = scheduled || failure == nil && l.reason != ""
 	l.note(failure)
 	l.publish(ctx)
@@ -137,6 +154,35 @@ func (l *loop) scrape(ctx context.Context, began time.Time, scheduled bool) (rep
 	return true
 }
 
+// read takes the first port that is not plainly another program's, and stays with one that has an engine's page.
+func (l *loop) read(ctx context.Context) (first *Failure) {
+	for i, r := range l.readers {
+		failure := r.Read(ctx)
+		if i == 0 {
+			first = failure
+		}
+		if failure == nil && r.Plan.Recognized != nil {
+			l.keep(r)
+		} else if failure == nil && len(r.Page.Families) > 0 || failure != nil && (failure.Reason == NoPage || failure.Reason == Malformed) {
+			continue
+		}
+		l.reader = r
+		return failure
+	}
+	l.reader = l.readers[0]
+	return first
+}
+
+// keep closes all readers but one.
+func (l *loop) keep(kept *Reader) {
+	for _, r := range l.readers {
+		if r != kept {
+			r.Close()
+		}
+	}
+	l.readers = append(l.readers[:0], kept)
+}
+
 // note logs what has changed.
 func (l *loop) note(failure *Failure) {
 	was, plan := l.reason, l.reader.Plan
@@ -151,6 +197,7 @@ func (l *loop) note(failure *Failure) {
 	if !l.owned {
 		return
 	}
+	l.unrecognized.Store(failure == nil && plan.Recognized == nil && len(l.reader.Page.Families) > 0)
 	switch {
 	case l.reason == was:
 	case failure != nil:
@@ -200,7 +247,7 @@ func (l *loop) publish(ctx context.Context) {
 	}
 	l.published = plan
 	server := &directory.Server{
-		Target: l.target, Addresses: l.addresses,
+		Target: l.reader.target, Addresses: l.addresses,
 		Engine: plan.Engine, Recognized: plan.Recognized, Hosts: plan.Hosts, Model: plan.Model, Role: plan.Role,
 		Evidence: l.evidence,
 	}

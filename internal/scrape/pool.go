@@ -96,17 +96,19 @@ func (p *Pool) Remove(id string) {
 	}
 }
 
-// Owned is the number of targets that this replica scrapes.
-func (p *Pool) Owned() int {
+// Owned is the number of targets that this replica scrapes, and of those whose page is of no known engine.
+func (p *Pool) Owned() (n, unrecognized int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	n := 0
 	for _, l := range p.loops {
 		if l.owned && !l.removed {
 			n++
+			if l.unrecognized.Load() {
+				unrecognized++
+			}
 		}
 	}
-	return n
+	return n, unrecognized
 }
 
 // Stop ends all scraping, but no series: the servers live on, and the next

@@ -198,7 +198,8 @@ func TestOneReplicaScrapesButAllLearn(t *testing.T) {
 		owners := map[string]int{}
 		for _, f := range replicas {
 			samples := f.pass(0)
-			assert.Positive(t, f.Owned())
+			owned, _ := f.Owned()
+			assert.Positive(t, owned)
 			for name, reads := range f.reads {
 				assert.Equal(t, "m", f.modelOf(name))
 				if len(ups(samples, name)) > 0 {

@@ -30,6 +30,8 @@ type Config struct {
 	// OTLP holds the stock OTLP receiver's settings. Unset, its two ports open on
 	// localhost if the receiver is in a traces or logs pipeline.
 	OTLP configoptional.Optional[otlpreceiver.Config] `mapstructure:"otlp"`
+	// OTLPMetrics lets senders' own metrics into the metrics pipelines, under any name and job.
+	OTLPMetrics bool `mapstructure:"otlp_metrics"`
 	// CollectionInterval is the time between two scrapes of a target.
 	CollectionInterval time.Duration `mapstructure:"collection_interval"`
 	// EvidenceInterval is the time between two reads of a target whose spans are
@@ -68,12 +70,19 @@ type KubernetesConfig struct {
 	Selector string `mapstructure:"selector"`
 	// Port is the one to scrape; 0 to find each pod's.
 	Port int `mapstructure:"port"`
+	// Scheme is http or https; empty to find each pod's.
+	Scheme string `mapstructure:"scheme"`
 }
 
 // ShardConfig shares the targets among replicas that are otherwise set up alike.
 type ShardConfig struct {
 	Index int `mapstructure:"index"`
 	Count int `mapstructure:"count"`
+	// Group names the replicas in their telemetry, so that an alert can count them.
+	Group string `mapstructure:"group"`
+	// ReadinessEndpoint serves a readiness probe, which fails for a moment when
+	// this replica has too many senders. Empty leaves senders where they are.
+	ReadinessEndpoint string `mapstructure:"readiness_endpoint"`
 }
 
 // Validate reports the faults that are not those of one section.
@@ -148,7 +157,7 @@ func (c *TargetConfig) target() (target.Target, error) {
 	return target.Target{URL: address, Name: c.Name, Engine: e, Model: c.Model, Role: role}, errors.Join(errs...)
 }
 
-// Validate checks the namespaces, selector and port.
+// Validate checks the namespaces, selector, scheme and port.
 func (c KubernetesConfig) Validate() error {
 	var errs []error
 	for _, namespace := range c.Namespaces {
@@ -158,6 +167,9 @@ func (c KubernetesConfig) Validate() error {
 	}
 	if _, err := labels.Parse(c.Selector); err != nil {
 		errs = append(errs, fmt.Errorf("selector is %q, but must be a label selector such as app=vllm: %w", c.Selector, err))
+	}
+	if c.Scheme != "" && c.Scheme != "http" && c.Scheme != "https" {
+		errs = append(errs, fmt.Errorf("scheme is %q, but must be http or https, or left out to find each pod's", c.Scheme))
 	}
 	if c.Port < 0 || c.Port > math.MaxUint16 {
 		errs = append(errs, fmt.Errorf("port is %d, but must be from 1 to 65535, or 0 to find each pod's", c.Port))

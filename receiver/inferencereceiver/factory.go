@@ -30,6 +30,7 @@ func createDefaultConfig() component.Config {
 	client.Keepalive.Get().MaxIdleConns = 0 // no limit: each target keeps its connection
 	return &Config{
 		OTLP:               configoptional.Default(defaultOTLP()),
+		OTLPMetrics:        true,
 		CollectionInterval: 15 * time.Second,
 		EvidenceInterval:   time.Second,
 		NativeMetrics:      true,

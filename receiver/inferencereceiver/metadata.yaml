@@ -12,13 +12,24 @@ tests:
     otlp: {protocols: {grpc: {endpoint: "localhost:0"}, http: {endpoint: "localhost:0"}}}
 
 attributes:
+  blind_spot:
+    name_override: reason
+    description: A page of no known engine, a pod that names no port, or a namespace that cannot be watched.
+    type: string
+    enum: [unknown_page, no_port, cannot_watch]
   engine:
     description: The engine that made the spans.
+    type: string
+  group:
+    description: The value of shard::group.
     type: string
   reason:
     description: Why the page could not be read.
     type: string
     enum: [refused, unreachable, timeout, certificate, unauthorized, no_page, server_error, malformed, cut_off, too_large]
+  receiver:
+    description: The receiver's id.
+    type: string
   refusal:
     name_override: reason
     description: Why the request was refused.
@@ -31,6 +42,13 @@ attributes:
 
 telemetry:
   metrics:
+    inference_blind_spots:
+      enabled: true
+      stability: alpha
+      description: Targets, pods or namespaces that give no engine's metrics, and no up 0 either.
+      unit: "{spot}"
+      attributes: [blind_spot, receiver]
+      gauge: {value_type: int, async: true}
     inference_failed_scrapes:
       enabled: true
       stability: alpha
@@ -52,9 +70,17 @@ telemetry:
       unit: "{request}"
       attributes: [refusal]
       sum: {value_type: int, monotonic: true}
+    inference_replicas:
+      enabled: true
+      stability: alpha
+      description: Replicas that should share the targets. Each reports it, so fewer series mean that one is missing.
+      unit: "{replica}"
+      attributes: [group, receiver]
+      gauge: {value_type: int, async: true}
     inference_targets:
       enabled: true
       stability: alpha
       description: Targets that this replica scrapes.
       unit: "{target}"
+      attributes: [receiver]
       gauge: {value_type: int, async: true}

@@ -17,6 +17,7 @@ import (
 	"github.com/phasetree/phasetree/internal/engine/all"
 	"github.com/phasetree/phasetree/internal/server/directory"
 	"github.com/phasetree/phasetree/internal/server/history"
+	"github.com/phasetree/phasetree/internal/server/spread"
 )
 
 func defaultOTLP() otlpreceiver.Config {
@@ -42,7 +43,10 @@ func (r *inferenceReceiver) startOTLP(ctx context.Context, host component.Host) 
 	if cfg == nil {
 		return nil
 	}
-	next := intake.Consumers{Metrics: r.metrics, Logs: r.logs}
+	next := intake.Consumers{Logs: r.logs}
+	if r.cfg.OTLPMetrics {
+		next.Metrics = r.metrics
+	}
 	if r.traces != nil {
 		next.Traces = r.joining()
 	}
@@ -51,6 +55,9 @@ func (r *inferenceReceiver) startOTLP(ctx context.Context, host component.Host) 
 	r.otlp = intake.NewServer(settings, next, func(ctx context.Context, reason intake.Reason) {
 		r.telemetry.InferenceOtlpRefusals.Add(ctx, 1, metric.WithAttributes(attribute.String("reason", string(reason))))
 	})
+	if r.cfg.Shard.ReadinessEndpoint != "" {
+		r.otlp.MaxConnectionAge = spread.ConnectionAge
+	}
 	return r.otlp.Start(ctx, host, cfg)
 }
 

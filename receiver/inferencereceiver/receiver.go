@@ -41,6 +41,8 @@ type inferenceReceiver struct {
 	pool             *scrape.Pool
 	stopWatching     func()
 	stopSharing      func()
+	stopSpreading    func()
+	faults           pods.Faults
 	otlp             *intake.Server
 }
 
@@ -66,7 +68,10 @@ func (r *inferenceReceiver) start(ctx context.Context, host component.Host) (err
 			return err
 		}
 	}
-	return r.startOTLP(ctx, host)
+	if err := r.startOTLP(ctx, host); err != nil {
+		return err
+	}
+	return r.startSpreading(ctx, host)
 }
 
 func (r *inferenceReceiver) startScraping(ctx context.Context, host component.Host) error {
@@ -103,10 +108,34 @@ func (r *inferenceReceiver) startScraping(ctx context.Context, host component.Ho
 			return err
 		}
 	}
-	return r.telemetry.RegisterInferenceTargetsCallback(func(_ context.Context, o metric.Int64Observer) error {
-		o.Observe(int64(r.pool.Owned()))
-		return nil
-	})
+	return r.registerGauges()
+}
+
+// registerGauges names the receiver in each, since several receivers share one instrument.
+func (r *inferenceReceiver) registerGauges() error {
+	observe := func(o metric.Int64Observer, value int64, attributes ...attribute.KeyValue) {
+		o.Observe(value, metric.WithAttributes(append(attributes, attribute.String("receiver", r.settings.ID.String()))...))
+	}
+	return errors.Join(
+		r.telemetry.RegisterInferenceTargetsCallback(func(_ context.Context, o metric.Int64Observer) error {
+			owned, _ := r.pool.Owned()
+			observe(o, int64(owned))
+			return nil
+		}),
+		r.telemetry.RegisterInferenceBlindSpotsCallback(func(_ context.Context, o metric.Int64Observer) error {
+			_, unrecognized := r.pool.Owned()
+			observe(o, int64(unrecognized), attribute.String("reason", "unknown_page"))
+			observe(o, r.faults.Portless.Load(), attribute.String("reason", "no_port"))
+			observe(o, r.faults.Watches.Load(), attribute.String("reason", "cannot_watch"))
+			return nil
+		}),
+		r.telemetry.RegisterInferenceReplicasCallback(func(_ context.Context, o metric.Int64Observer) error {
+			if shard := r.cfg.Shard; shard.Count > 1 || shard.Group != "" {
+				observe(o, int64(shard.Count), attribute.String("group", shard.Group))
+			}
+			return nil
+		}),
+	)
 }
 
 func (r *inferenceReceiver) startWatching(cfg *KubernetesConfig) error {
@@ -117,7 +146,9 @@ func (r *inferenceReceiver) startWatching(cfg *KubernetesConfig) error {
 	ctx, cancel := context.WithCancel(context.Background())
 	var watching sync.WaitGroup
 	watching.Go(func() {
-		pods.Watch(ctx, client, pods.Settings{Namespaces: cfg.Namespaces, Selector: cfg.Selector, Port: cfg.Port, Logger: r.settings.Logger}, r.pool)
+		pods.Watch(ctx, client, pods.Settings{
+			Namespaces: cfg.Namespaces, Selector: cfg.Selector, Port: cfg.Port, Scheme: cfg.Scheme, Faults: &r.faults, Logger: r.settings.Logger,
+		}, r.pool)
 	})
 	r.stopWatching = func() {
 		cancel()
@@ -144,6 +175,9 @@ func (r *inferenceReceiver) countFailure(reason scrape.Reason) {
 func (r *inferenceReceiver) Shutdown(ctx context.Context) (err error) {
 	r.stopped.Do(func() {
 		r.release()
+		if r.stopSpreading != nil {
+			r.stopSpreading()
+		}
 		if r.otlp != nil {
 			r.otlp.Shutdown(ctx)
 		}

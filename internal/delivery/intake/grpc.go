@@ -48,6 +48,10 @@ func (s *Server) startGRPC(ctx context.Context, host component.Host, cfg configg
 	for _, option := range append(windows(), grpc.ConnectionTimeout(p.timeout), grpc.MaxHeaderListSize(maxHeaderBytes)) {
 		options = append(options, configgrpc.WithGrpcServerOption(option))
 	}
+	if s.MaxConnectionAge > 0 {
+		parameters := cfg.Keepalive.GetOrInsertDefault().ServerParameters.GetOrInsertDefault()
+		parameters.MaxConnectionAge = cmp.Or(parameters.MaxConnectionAge, s.MaxConnectionAge)
+	}
 	server, err := cfg.ToServer(ctx, host.GetExtensions(), s.settings.TelemetrySettings, options...)
 	if err != nil {
 		return err

@@ -44,6 +44,9 @@ func (s *Server) startHTTP(ctx context.Context, host component.Host, cfg otlprec
 		return err
 	}
 	server.Handler = p.receive(server.Handler, limit)
+	if s.MaxConnectionAge > 0 {
+		limitAge(server, s.MaxConnectionAge)
+	}
 	server.MaxHeaderBytes = maxHeaderBytes
 	server.ReadHeaderTimeout = min(cmp.Or(server.ReadHeaderTimeout, p.timeout), p.timeout)
 	if server.WriteTimeout > 0 {
@@ -63,6 +66,22 @@ func (s *Server) startHTTP(ctx context.Context, host component.Host, cfg otlprec
 	p.drain = func(ctx context.Context) { _ = server.Shutdown(ctx) } // Who is left is cut off.
 	s.serve(host, p, "HTTP", listener, server.Serve)
 	return nil
+}
+
+type connectedAtKey struct{}
+
+// limitAge closes an old connection after its next answer, which says so.
+func limitAge(server *http.Server, age time.Duration) {
+	server.ConnContext = func(ctx context.Context, _ net.Conn) context.Context {
+		return context.WithValue(ctx, connectedAtKey{}, time.Now())
+	}
+	next := server.Handler
+	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if time.Since(r.Context().Value(connectedAtKey{}).(time.Time)) > age {
+			w.Header().Set("Connection", "close")
+		}
+		next.ServeHTTP(w, r)
+	})
 }
 
 type httpCall struct {

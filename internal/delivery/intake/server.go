@@ -39,6 +39,9 @@ type Extension interface{ Budget() *Budget }
 // Server serves OTLP with the stock receiver's settings. That receiver lets no
 // middleware see a gRPC message or a compressed body arrive, nor close a connection.
 type Server struct {
+	// MaxConnectionAge, if set before Start, is when senders are asked to connect again.
+	MaxConnectionAge time.Duration
+
 	settings receiver.Settings
 	next     Consumers
 	refused  func(context.Context, Reason)

@@ -4,6 +4,8 @@ package attr
 const (
 	PodEngine = "phasetree.io/engine"
 	PodRole   = "phasetree.io/role"
+	// PodPorts is an annotation: the port of each engine in the pod.
+	PodPorts = "phasetree.io/ports"
 )
 
 // The resource attributes that identify a pod.

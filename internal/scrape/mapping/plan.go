@@ -33,10 +33,10 @@ type Plan struct {
 	// Schedulers is how many the page shows, each with a queue of its own; 0 if it does not tell.
 	Schedulers int
 
-	instance string
-	up       page.Labels
-	families map[*page.Family]bool
-	outputs  []*output // those of one metric are neighbours
+	instance, namespace string
+	up                  page.Labels
+	families            map[*page.Family]bool
+	outputs             []*output // those of one metric are neighbours
 }
 
 // output is one of our series.
@@ -79,7 +79,7 @@ func (p *part) sign() float64 {
 
 // NewPlan works out the plan for a layout, which may be empty.
 func NewPlan(layout *page.Layout, t *target.Target) *Plan {
-	p := &Plan{Engine: t.Engine, instance: t.Instance(), families: map[*page.Family]bool{}}
+	p := &Plan{Engine: t.Engine, instance: t.Instance(), namespace: t.Pod.Namespace, families: map[*page.Family]bool{}}
 	dialects := recognize(layout)
 	if len(dialects) > 0 {
 		p.Recognized, p.Hosts = dialects[0].engine, dialects[0].Hosts
@@ -222,6 +222,7 @@ func (p *Plan) combine(matches []match) {
 func (p *Plan) labels(of owner, phase, outcome string) page.Labels {
 	return slices.DeleteFunc(page.Labels{
 		{Name: attr.Model, Value: of.model},
+		{Name: attr.Namespace, Value: p.namespace},
 		{Name: attr.Engine, Value: p.EngineName()},
 		{Name: attr.Instance, Value: p.instance},
 		{Name: attr.Outcome, Value: outcome},

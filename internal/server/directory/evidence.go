@@ -19,7 +19,9 @@ const (
 type Evidence struct {
 	page      *history.Page
 	lastSpans atomic.Int64 // in Unix nanoseconds
-	woken     chan struct{}
+	// lastPodSpans is when spans came that are of some engine in its pod.
+	lastPodSpans atomic.Int64
+	woken        chan struct{}
 }
 
 // NewEvidence has no readings, and no one wants any yet.

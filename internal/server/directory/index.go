@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/phasetree/phasetree/internal/engine"
 	"github.com/phasetree/phasetree/internal/model/attr"
@@ -26,6 +27,9 @@ type Server struct {
 	Role  phase.Role
 	// Evidence is nil if its page is not read for any.
 	Evidence *Evidence
+
+	// engines are those of a pod that this stands for as a whole.
+	engines []*Server
 }
 
 // clue is something that leads to a server: an attribute, or an address.
@@ -88,6 +92,18 @@ func (x *Index) Put(s *Server) {
 	for _, c := range s.clues() {
 		x.byClue[c] = append(x.byClue[c], s)
 	}
+}
+
+// Load counts the servers whose spans have come lately, and all servers.
+func (x *Index) Load(now time.Time) (sending, known int) {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	for _, s := range x.byID {
+		if e := s.Evidence; e != nil && (e.Wanted(now) || now.UnixNano()-e.lastPodSpans.Load() < int64(activeFor)) {
+			sending++
+		}
+	}
+	return sending, len(x.byID)
 }
 
 // Remove forgets the server with a target's ID.

@@ -69,6 +69,9 @@ func (x *Index) find(resource ptrace.ResourceSpans, sender netip.Addr, e *engine
 				fitting = append(fitting, s)
 			}
 		}
+		if clue.key != attr.Instance && inOnePod(fitting) {
+			return among(fitting, x.processes.describe(resource, c.serviceInstance, e)), Joined
+		}
 		// A host that is no pod may also run servers that are not targets.
 		if len(fitting) > 1 || len(fitting) == 1 && clue.address.IsValid() && fitting[0].statesRole() {
 			said := x.processes.describe(resource, c.serviceInstance, e)

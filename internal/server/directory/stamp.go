@@ -48,15 +48,31 @@ func (x *Index) Stamp(batch ptrace.Traces, sender netip.Addr, report func(*engin
 		}
 		attributes := resource.Resource().Attributes()
 		server.stamp(attributes, e)
-		if server.Evidence != nil {
+		if page := server.sawSpans(time.Now()); page != nil {
 			if pages == nil {
 				pages = history.Pages{}
 			}
-			server.Evidence.sawSpans(time.Now())
-			pages[instance.Of(attributes)] = server.Evidence.page
+			pages[instance.Of(attributes)] = page
 		}
 	}
 	return pages
+}
+
+// sawSpans returns the page that tells of them, if there is one.
+func (s *Server) sawSpans(now time.Time) *history.Page {
+	for _, engine := range s.engines {
+		if engine.Evidence != nil {
+			engine.Evidence.lastPodSpans.Store(now.UnixNano())
+		}
+	}
+	switch {
+	case s.engines != nil:
+		return severalSchedulers
+	case s.Evidence == nil:
+		return nil
+	}
+	s.Evidence.sawSpans(now)
+	return s.Evidence.page
 }
 
 func (s *Server) stamp(resource pcommon.Map, e *engine.Engine) {

@@ -2,7 +2,6 @@ package pods
 
 import (
 	"cmp"
-	"encoding/json"
 	"net"
 	"net/url"
 	"slices"
@@ -22,16 +21,6 @@ import (
 var (
 	engineLabels = []string{attr.PodEngine, "llm-d.ai/engine-type", "inference.networking.k8s.io/engine-type"}
 	roleLabels   = []string{attr.PodRole, "llm-d.ai/role"}
-)
-
-// sidecars are containers whose ports are not the engine's.
-var sidecars = []string{istioContainer, "linkerd-proxy", "routing-proxy"}
-
-const (
-	istioContainer = "istio-proxy"
-	istioPath      = "/stats/prometheus"
-	// istioSaved is where Istio keeps the annotations that it has overwritten.
-	istioSaved = "ISTIO_PROMETHEUS_ANNOTATIONS"
 )
 
 // declared is what a pod's labels say.
@@ -68,9 +57,9 @@ func declaredBy(labels map[string]string) declared {
 	return d
 }
 
-// targetOf describes a pod. Its URL is empty if no port can be found.
-func targetOf(pod *corev1.Pod, d declared, port int) target.Target {
-	t := target.Target{Engine: d.engine, Role: d.role, Pod: target.Pod{
+// describe gives what a pod's targets have in common.
+func describe(pod *corev1.Pod, d declared) target.Target {
+	t := target.Target{URL: url.URL{Host: net.JoinHostPort(pod.Status.PodIP, "0")}, Engine: d.engine, Role: d.role, Optional: mayBeHeadless(pod), Pod: target.Pod{
 		Namespace: pod.Namespace, Name: pod.Name, UID: string(pod.UID), Node: pod.Spec.NodeName, HostNetwork: pod.Spec.HostNetwork,
 	}}
 	if len(pod.Status.PodIPs) > 1 {
@@ -88,75 +77,51 @@ func targetOf(pod *corev1.Pod, d declared, port int) target.Target {
 			t.Pod.DaemonSet = owner.Name
 		}
 	}
-	a := annotationsOf(pod)
-	if annotated, err := strconv.ParseUint(a.Port, 10, 16); err == nil {
-		if port = cmp.Or(port, int(annotated)); port != int(annotated) {
-			a = annotations{} // they describe another listener
-		}
-	}
-	port, t.Pod.Container = portOf(pod, port)
-	if port == 0 {
-		return t
-	}
-	t.URL = url.URL{Scheme: "http", Host: net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(port))}
-	if a.Scheme == "https" {
-		t.URL.Scheme = a.Scheme
-	}
-	if path, query, _ := strings.Cut(a.Path, "?"); path != "" {
-		t.URL.Path, t.URL.RawQuery = "/"+strings.TrimPrefix(path, "/"), query
-	}
 	return t
 }
 
-// annotations are the usual prometheus.io ones.
-type annotations struct{ Scheme, Port, Path string }
-
-func annotationsOf(pod *corev1.Pod) annotations {
-	a := annotations{pod.Annotations["prometheus.io/scheme"], pod.Annotations["prometheus.io/port"], pod.Annotations["prometheus.io/path"]}
-	if a.Path != istioPath {
-		return a
-	}
-	// Istio has pointed them at its agent, which adds Envoy's series to the
-	// engine's, and answers even when the engine is dead.
-	a.Port, a.Path = "", ""
-	for _, c := range slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers) {
-		for _, env := range c.Env {
-			if c.Name == istioContainer && env.Name == istioSaved {
-				_ = json.Unmarshal([]byte(env.Value), &a) // else the container ports decide
-			}
-		}
-	}
-	return a
-}
-
-// portOf returns the given port, or else the likeliest of those that the pod
-// declares, and the container that declares it.
-func portOf(pod *corev1.Pod, given int) (port int, container string) {
-	best := 0
+// mayBeHeadless reports whether a pod is a further node of some server, with no
+// sign that it takes requests itself. Such pods often declare their leader's port.
+func mayBeHeadless(pod *corev1.Pod) bool {
+	worker := cmp.Or(pod.Labels["leaderworkerset.sigs.k8s.io/worker-index"], "0") != "0" || pod.Labels["ray.io/node-type"] == "worker"
+	probed := false
 	for _, c := range pod.Spec.Containers {
-		for _, p := range c.Ports {
-			if int(p.ContainerPort) == given {
-				return given, c.Name
-			}
-			tcp := cmp.Or(p.Protocol, corev1.ProtocolTCP) == corev1.ProtocolTCP
-			if score := likelihood(p); given == 0 && tcp && score > best && !slices.Contains(sidecars, c.Name) {
-				best, port, container = score, int(p.ContainerPort), c.Name
-			}
+		if slices.Contains(c.Args, "--headless") || slices.Contains(c.Command, "--headless") {
+			return true
 		}
+		probed = probed || c.ReadinessProbe != nil && c.ReadinessProbe.HTTPGet != nil && !slices.Contains(sidecars, c.Name)
 	}
-	return cmp.Or(given, port), container
+	return worker && !probed
 }
 
-func likelihood(p corev1.ContainerPort) int {
-	score := 1
-	if strings.Contains(p.Name, "metrics") {
-		score += 4
+// targetsOf gives a target for each engine of a pod, and none if no port can be found.
+func targetsOf(pod *corev1.Pod, d declared, settings Settings) []target.Target {
+	a := annotationsOf(pod)
+	engines, others := listenersOf(pod, settings.Port, a.Port)
+	if annotated, err := strconv.ParseUint(a.Port, 10, 16); err == nil &&
+		!slices.ContainsFunc(engines, func(l listener) bool { return l.number() == int32(annotated) }) {
+		a = annotations{} // they describe another listener
 	}
-	if slices.ContainsFunc(all.All, func(e *engine.Engine) bool { return e.Metrics != nil && e.Metrics.Port == p.ContainerPort }) {
-		score += 2
+	port := func(l listener) target.Port {
+		scheme := "http"
+		if a.Scheme == "https" || l.probedOverTLS() {
+			scheme = "https"
+		}
+		return target.Port{Number: l.number(), Scheme: cmp.Or(settings.Scheme, scheme), Container: l.container.Name}
 	}
-	if strings.HasPrefix(p.Name, "http") || p.ContainerPort == 8000 {
-		score++
+	common := describe(pod, d)
+	if path, query, _ := strings.Cut(a.Path, "?"); path != "" {
+		common.URL.Path, common.URL.RawQuery = "/"+strings.TrimPrefix(path, "/"), query
 	}
-	return score
+	for i := range min(len(others), len(common.Others)) {
+		common.Others[i] = port(others[i])
+	}
+	targets := make([]target.Target, len(engines))
+	for i, l := range engines {
+		targets[i] = common.At(port(l))
+		if len(engines) > 1 {
+			targets[i].Name, targets[i].Pod.Engines = pod.Name+":"+strconv.Itoa(int(l.number())), len(engines)
+		}
+	}
+	return targets
 }

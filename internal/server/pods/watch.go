@@ -29,8 +29,19 @@ type Settings struct {
 	Namespaces []string
 	Selector   string
 	// Port is 0 if each pod's is to be found.
-	Port   int
+	Port int
+	// Scheme is empty if each pod's is to be found.
+	Scheme string
+	Faults *Faults
 	Logger *zap.Logger
+}
+
+// Faults counts what now keeps pods from being targets.
+type Faults struct {
+	// Watches are the namespaces that cannot be watched.
+	Watches atomic.Int64
+	// Portless are the pods that name no port.
+	Portless atomic.Int64
 }
 
 // Targets is told of pods as they come, change and go.
@@ -83,8 +94,8 @@ type watcher struct {
 // digest is all that the informer keeps of a pod; a whole one is tens of kilobytes.
 type digest struct {
 	metav1.PartialObjectMetadata
-	target target.Target
-	wanted bool
+	targets  []target.Target
+	portless bool
 }
 
 func (w *watcher) run(ctx context.Context, client cache.Getter, namespace string) {
@@ -94,7 +105,7 @@ func (w *watcher) run(ctx context.Context, client cache.Getter, namespace string
 		ObjectType:    &corev1.Pod{},
 		Transform:     w.digest,
 		Handler: cache.ResourceEventHandlerFuncs{
-			AddFunc:    func(pod any) { w.update(&digest{}, pod.(*digest)) },
+			AddFunc:    func(pod any) { w.update(new(digest), pod.(*digest)) },
 			UpdateFunc: func(old, pod any) { w.update(old.(*digest), pod.(*digest)) },
 			DeleteFunc: w.remove,
 		},
@@ -128,9 +139,11 @@ func (w *watcher) note(ctx context.Context, err error) {
 	switch {
 	case ctx.Err() != nil || w.failing.Swap(err != nil) == (err != nil):
 	case err != nil:
+		w.Faults.Watches.Add(1)
 		w.Logger.Warn("Cannot watch pods; those already known are still scraped", zap.String("cause", err.Error()),
 			zap.String("remedy", "check that the API server is reachable, and that the collector's account may list and watch pods"))
 	default:
+		w.Faults.Watches.Add(-1)
 		w.Logger.Info("Watching pods again")
 	}
 }
@@ -141,26 +154,36 @@ func (w *watcher) digest(object any) (any, error) {
 		return object, nil
 	}
 	declared := declaredBy(pod.Labels)
-	d := &digest{target: targetOf(pod, declared, w.Port)}
+	d := new(digest)
 	d.Namespace, d.Name, d.ResourceVersion = pod.Namespace, pod.Name, pod.ResourceVersion
 	// A pod that is not ready, or is being deleted, still has metrics and sends
 	// spans. And no one means to scrape every pod of a cluster.
-	d.wanted = pod.Status.Phase == corev1.PodRunning && pod.Status.PodIP != "" &&
-		(declared.serves || w.Selector != "" || len(w.Namespaces) > 0)
+	if pod.Status.Phase == corev1.PodRunning && pod.Status.PodIP != "" && (declared.serves || w.Selector != "" || len(w.Namespaces) > 0) {
+		d.targets = targetsOf(pod, declared, w.Settings)
+		d.portless = len(d.targets) == 0 && !mayBeHeadless(pod)
+	}
 	return d, nil
 }
 
 func (w *watcher) update(old, d *digest) {
+	for _, was := range old.targets {
+		if !slices.ContainsFunc(d.targets, func(t target.Target) bool { return t.ID() == was.ID() }) {
+			w.targets.Remove(was.ID())
+		}
+	}
+	for _, t := range d.targets {
+		if !slices.Contains(old.targets, t) {
+			w.targets.Put(t)
+		}
+	}
 	switch {
-	case old.wanted == d.wanted && (old.target == d.target || !d.wanted):
-	case d.wanted && d.target.URL.Host != "":
-		w.targets.Put(d.target)
-	case d.wanted:
-		w.Logger.Warn("The pod is not scraped, since it names no port", zap.String("target", d.target.ID()),
+	case d.portless == old.portless:
+	case d.portless:
+		w.Faults.Portless.Add(1)
+		w.Logger.Warn("The pod is not scraped, since it names no port", zap.String("pod", d.Namespace+"/"+d.Name),
 			zap.String("remedy", "set kubernetes::port, the annotation prometheus.io/port or a containerPort"))
-		fallthrough
 	default:
-		w.targets.Remove(d.target.ID())
+		w.Faults.Portless.Add(-1)
 	}
 }
 
@@ -169,6 +192,6 @@ func (w *watcher) remove(object any) {
 		object = missed.Obj
 	}
 	if d, ok := object.(*digest); ok {
-		w.targets.Remove(d.target.ID())
+		w.update(d, new(digest))
 	}
 }

@@ -1,6 +1,7 @@
 package pods
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -48,7 +49,7 @@ func watchServer(t *testing.T, settings Settings, handler http.HandlerFunc) (cha
 	client, err := Connect()
 	require.NoError(t, err)
 	core, logs := observer.New(zap.InfoLevel)
-	settings.Logger = zap.New(core)
+	settings.Logger, settings.Faults = zap.New(core), cmp.Or(settings.Faults, new(Faults))
 	ctx, cancel := context.WithCancel(t.Context())
 	got := make(changes, 16)
 	var wg sync.WaitGroup
@@ -95,7 +96,8 @@ func apiServer(t *testing.T, path, selector string, events chan event, pods ...*
 
 func TestWatch(t *testing.T) {
 	events, pod := make(chan event), running("a", container("e", 8000))
-	got, logs := watchServer(t, Settings{Namespaces: []string{"llm", "llm"}, Selector: "app=e"},
+	var faults Faults
+	got, logs := watchServer(t, Settings{Namespaces: []string{"llm", "llm"}, Selector: "app=e", Faults: &faults},
 		apiServer(t, "/api/v1/namespaces/llm/pods", "app=e", events, pod))
 	got.expect(t, "put llm.a ")
 
@@ -116,11 +118,20 @@ func TestWatch(t *testing.T) {
 	got.expect(t, "remove llm.b")
 
 	events <- event{"ADDED", running("portless")}
-	got.expect(t, "remove llm.portless")
 	events <- event{"MODIFIED", running("portless")}
 	events <- event{"DELETED", relabelled}
 	got.expect(t, "remove llm.a")
 	assert.Equal(t, 1, logs.Len())
+	assert.EqualValues(t, 1, faults.Portless.Load())
+
+	two := running("portless")
+	two.Annotations = texts{"phasetree.io/ports": "1,2"}
+	events <- event{"MODIFIED", two}
+	events <- event{"DELETED", two}
+	for _, want := range []string{"put llm.portless:1 ", "put llm.portless:2 ", "remove llm.portless:1", "remove llm.portless:2"} {
+		got.expect(t, want)
+	}
+	assert.Zero(t, faults.Portless.Load())
 }
 
 func TestAWholeClusterGivesOnlyLabelledPods(t *testing.T) {
@@ -133,7 +144,8 @@ func TestAWholeClusterGivesOnlyLabelledPods(t *testing.T) {
 
 func TestForbiddenIsLoggedOnce(t *testing.T) {
 	requests := make(changes, 16)
-	_, logs := watchServer(t, Settings{}, func(w http.ResponseWriter, _ *http.Request) {
+	var faults Faults
+	_, logs := watchServer(t, Settings{Faults: &faults}, func(w http.ResponseWriter, _ *http.Request) {
 		requests <- "refused"
 		w.WriteHeader(http.StatusForbidden)
 	})
@@ -141,5 +153,6 @@ func TestForbiddenIsLoggedOnce(t *testing.T) {
 		requests.expect(t, "refused")
 	}
 	require.Equal(t, 1, logs.Len())
+	assert.EqualValues(t, 1, faults.Watches.Load())
 	assert.Contains(t, logs.All()[0].ContextMap()["remedy"], "list and watch pods")
 }

@@ -23,12 +23,30 @@ import (
 type Target struct {
 	// URL has no path if the usual ones are to be tried.
 	URL url.URL
-	// Name is the name that the user gave it, if any.
+	// Name is the name that the user gave it, or POD:PORT in a pod with several.
 	Name   string
 	Engine *engine.Engine
 	Model  string
 	Role   phase.Role
 	Pod    Pod
+	// Others are the ports to try if the page at URL is not an engine's. Unused ones are zero.
+	Others [3]Port
+	// Optional says that it may have no page, and so is not down until it has had one.
+	Optional bool
+}
+
+// Port is a port of a pod.
+type Port struct {
+	Number            int32
+	Scheme, Container string
+}
+
+// At is the same target on another port of its pod.
+func (t *Target) At(p Port) Target {
+	moved := *t
+	moved.URL.Scheme, moved.URL.Host = p.Scheme, net.JoinHostPort(t.URL.Hostname(), strconv.Itoa(int(p.Number)))
+	moved.Pod.Container = p.Container
+	return moved
 }
 
 // Pod is zero for a static target.
@@ -38,6 +56,8 @@ type Pod struct {
 	// SecondIP is its other address in a dual-stack cluster.
 	SecondIP    string
 	HostNetwork bool
+	// Engines is how many targets the pod has, if it has several.
+	Engines int
 }
 
 // ParseEndpoint reads an address as users write it: the scheme may be left out,

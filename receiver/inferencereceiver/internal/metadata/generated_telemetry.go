@@ -28,9 +28,11 @@ type TelemetryBuilder struct {
 	meter                  metric.Meter
 	mu                     sync.Mutex
 	registrations          []metric.Registration
+	InferenceBlindSpots    metric.Int64ObservableGauge
 	InferenceFailedScrapes metric.Int64Counter
 	InferenceJoins         metric.Int64Counter
 	InferenceOtlpRefusals  metric.Int64Counter
+	InferenceReplicas      metric.Int64ObservableGauge
 	InferenceTargets       metric.Int64ObservableGauge
 }
 
@@ -43,6 +45,36 @@ type telemetryBuilderOptionFunc func(mb *TelemetryBuilder)
 
 func (tbof telemetryBuilderOptionFunc) apply(mb *TelemetryBuilder) {
 	tbof(mb)
+}
+
+// RegisterInferenceBlindSpotsCallback sets callback for observable InferenceBlindSpots metric.
+func (builder *TelemetryBuilder) RegisterInferenceBlindSpotsCallback(cb metric.Int64Callback) error {
+	reg, err := builder.meter.RegisterCallback(func(ctx context.Context, o metric.Observer) error {
+		cb(ctx, &observerInt64{inst: builder.InferenceBlindSpots, obs: o})
+		return nil
+	}, builder.InferenceBlindSpots)
+	if err != nil {
+		return err
+	}
+	builder.mu.Lock()
+	defer builder.mu.Unlock()
+	builder.registrations = append(builder.registrations, reg)
+	return nil
+}
+
+// RegisterInferenceReplicasCallback sets callback for observable InferenceReplicas metric.
+func (builder *TelemetryBuilder) RegisterInferenceReplicasCallback(cb metric.Int64Callback) error {
+	reg, err := builder.meter.RegisterCallback(func(ctx context.Context, o metric.Observer) error {
+		cb(ctx, &observerInt64{inst: builder.InferenceReplicas, obs: o})
+		return nil
+	}, builder.InferenceReplicas)
+	if err != nil {
+		return err
+	}
+	builder.mu.Lock()
+	defer builder.mu.Unlock()
+	builder.registrations = append(builder.registrations, reg)
+	return nil
 }
 
 // RegisterInferenceTargetsCallback sets callback for observable InferenceTargets metric.
@@ -88,6 +120,12 @@ func NewTelemetryBuilder(settings component.TelemetrySettings, options ...Teleme
 	}
 	builder.meter = Meter(settings)
 	var err, errs error
+	builder.InferenceBlindSpots, err = builder.meter.Int64ObservableGauge(
+		"otelcol_inference_blind_spots",
+		metric.WithDescription("Targets, pods or namespaces that give no engine's metrics, and no up 0 either. [Alpha]"),
+		metric.WithUnit("{spot}"),
+	)
+	errs = errors.Join(errs, err)
 	builder.InferenceFailedScrapes, err = builder.meter.Int64Counter(
 		"otelcol_inference_failed_scrapes",
 		metric.WithDescription("Scrapes that gave up 0. [Alpha]"),
@@ -104,6 +142,12 @@ func NewTelemetryBuilder(settings component.TelemetrySettings, options ...Teleme
 		"otelcol_inference_otlp_refusals",
 		metric.WithDescription("OTLP requests that were refused before they reached a pipeline. [Alpha]"),
 		metric.WithUnit("{request}"),
+	)
+	errs = errors.Join(errs, err)
+	builder.InferenceReplicas, err = builder.meter.Int64ObservableGauge(
+		"otelcol_inference_replicas",
+		metric.WithDescription("Replicas that should share the targets. Each reports it, so fewer series mean that one is missing. [Alpha]"),
+		metric.WithUnit("{replica}"),
 	)
 	errs = errors.Join(errs, err)
 	builder.InferenceTargets, err = builder.meter.Int64ObservableGauge(
