@@ -6,20 +6,28 @@ IMAGE_BUILDER ?= $(if $(shell command -v buildah),buildah,docker)
 CA_BUNDLE ?= $(firstword $(wildcard /etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt /etc/ssl/cert.pem))
 
 RELEASE_BUILD := go build -ldflags '-s -w'
+CYCLONEDX_VERSION := v1.9.0
+CYCLONEDX := bin/tools/cyclonedx-gomod-$(CYCLONEDX_VERSION)/cyclonedx-gomod
 SHA256 = $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
 
 .PHONY: dist image image-files
 
-dist: ## Write archives of both programs, with checksums, to dist/; PLATFORMS=linux/amd64 picks some
+dist: $(CYCLONEDX) ## Write archives of both programs, with SBOMs and checksums, to dist/; PLATFORMS=linux/amd64 picks some
 	rm -rf dist
 	set -e; for platform in $(PLATFORMS); do \
 		os=$${platform%/*} arch=$${platform#*/}; name=phasetree_$(VERSION)_$${os}_$$arch; \
 		GOOS=$$os GOARCH=$$arch $(RELEASE_BUILD) -o dist/$$name/ ./cmd/...; \
+		for program in dist/$$name/*; do \
+			$(CYCLONEDX) bin -json -std -version v$(VERSION) -output dist/$${program##*/}_$(VERSION)_$${os}_$$arch.cdx.json $$program; \
+		done; \
 		cp -R LICENSE $(wildcard README.md config) dist/$$name/; \
 		tar -C dist -czf dist/$$name.tar.gz $$name; \
 		rm -r dist/$$name; \
 	done
-	cd dist && $(SHA256) *.tar.gz >phasetree_$(VERSION)_checksums.txt
+	cd dist && $(SHA256) *.tar.gz *.cdx.json >phasetree_$(VERSION)_checksums.txt
+
+$(CYCLONEDX):
+	GOBIN=$(abspath $(@D)) go install github.com/CycloneDX/cyclonedx-gomod/cmd/cyclonedx-gomod@$(CYCLONEDX_VERSION)
 
 image: image-files ## Build the container image with buildah or Docker; IMAGE=name:tag names it
 	$(IMAGE_BUILDER) build $(IMAGE_FLAGS) --platform linux/$(IMAGE_ARCH) --build-context files=$(IMAGE_FILES) -t $(IMAGE) .

@@ -1,14 +1,11 @@
 # Required: image, traces.endpoint and engines.selector.
 # Each ...Secret names a Secret in the release's namespace.
 
-# No image is published. Build one with `make image`, push it, and name it here.
-image: ""
+image: "" # none is published: build one with `make image`, push it, and name it here
 imagePullPolicy: IfNotPresent
 imagePullSecrets: []
-
-# Change this through Helm, never with `kubectl scale` or an autoscaler: the
-# replicas share out the targets by this number.
-replicas: 2
+replicas: 2 # change it through Helm, never with `kubectl scale`: it shares out the targets
+cluster: "" # the label cluster on every series, and k8s.cluster.name on spans
 
 # The pods to scrape.
 engines:
@@ -16,14 +13,24 @@ engines:
   namespaces: [] # default: the release's own
   allNamespaces: false # needs a ClusterRole
   port: 0 # of the metrics page; 0 finds it from each pod
+  scheme: "" # http or https; empty finds it from each pod
+  serverName: "" # the name in the engines' certificates, since pods are dialled by address
+  insecureSkipVerify: false # for certificates that no one CA signs
   caSecret: "" # key ca.crt
   tokenSecret: "" # key token
 
-# What engines and agents must present to send OTLP.
+# What engines and agents send to the gateway.
 otlp:
   tlsSecret: "" # keys tls.crt and tls.key
   clientCASecret: "" # key ca.crt; demands a client certificate
   tokenSecret: "" # key token, one token a line
+  metrics: false # also take OTLP metrics; any sender can then write any series
+
+# What is made of spans.
+phases:
+  causes: true # spans that say why a phase was slow
+  dimensions: [] # attributes to add to the metrics from spans, such as [tenant]
+  objectives: {} # to count requests against, such as {ttft: 500ms, tpot: 50ms}
 
 # Where traces go.
 traces:
@@ -33,26 +40,28 @@ traces:
   caSecret: "" # key ca.crt
   clientCertSecret: "" # keys tls.crt and tls.key
   tokenSecret: "" # key token
+  basicAuthSecret: "" # keys username and password
+  sigv4: {} # for AWS, such as {region: us-east-1, service: xray}
 
+# Where metrics go. From endpoint on, the keys are for remoteWrite and otlp, and are as under traces.
 metrics:
   mode: scrape # or remoteWrite, or otlp
   intervalSeconds: 15
-  # Also pass on the engines' own series. A Prometheus that already scrapes the
-  # engines would then count them twice.
-  native: false
-  # For remoteWrite and otlp; as under traces.
+  native: false # also the engines' own series, which a Prometheus that scrapes them would count twice
   endpoint: ""
   protocol: http
   headers: {}
   caSecret: ""
   clientCertSecret: ""
   tokenSecret: ""
+  basicAuthSecret: ""
+  sigv4: {}
 
-# Brings a trace's spans to one replica where client-address affinity cannot.
+# Brings spans to one replica where client-address affinity cannot.
 kafka:
   brokers: [] # host:port; none means no Kafka
-  topic: phasetree-spans
-  group: phasetree
+  topic: "" # default: NAMESPACE.NAME; an installed release keeps its own
+  group: "" # the same default
   tls: false
   caSecret: ""
   clientCertSecret: ""
@@ -68,57 +77,88 @@ dynamo:
 queue:
   size: 4Gi
   storageClass: ""
-  # false uses an emptyDir, which outlives a crash but not a deleted pod.
-  persistent: true
+  persistent: true # false uses an emptyDir, which outlives a crash but not a deleted pod
+  keepAfterUninstall: false # a later release of this name would send what is left
 
-# These two need the Prometheus Operator, and the labels that it selects by.
+# For the Prometheus Operator.
 serviceMonitor:
   enabled: false
-  labels: {}
+  kind: ServiceMonitor # or PodMonitor
+  labels: {} # those that your Prometheus selects by
+  relabelings: []
+  metricRelabelings: []
+
+# A PrometheusRule, for the Prometheus Operator.
 alerts:
   enabled: false
-  labels: {}
-  thresholds: {} # by alert name, such as PhasetreeSlowFirstToken: 5
+  labels: {} # those that your Prometheus selects by
+  ruleLabels: {} # added to each alert
+  runbookURL: "" # {alert} stands for the alert's name
+  thresholds: {} # by alert name, such as {PhasetreeSlowFirstToken: 5}
   disabled: [] # alert names
 
 # A ConfigMap for Grafana's dashboard sidecar.
 dashboard:
   enabled: false
-  labels:
-    grafana_dashboard: "1"
+  labels: {grafana_dashboard: "1"}
+  annotations: {} # such as {grafana_folder: LLM}
 
-# The memory limiter, the OTLP gate and GOMEMLIMIT follow limits.memory.
-resources:
-  requests:
-    cpu: 250m
-    memory: 1Gi
-  limits:
-    memory: 1Gi
+# Where senders connect.
+service:
+  type: ClusterIP
+  annotations: {}
+  ipFamilies: []
+  ipFamilyPolicy: ""
+  spread: true # even out the senders after a rollout or a scale-up
 
-ports:
-  otlpGrpc: 4317
-  otlpHttp: 4318
-  metrics: 8889
-  telemetry: 8888
-  health: 13133
+# Limits who may connect. The gateway's own connections stay free.
+networkPolicy:
+  enabled: false
+  senders: [] # peers that may send OTLP, besides the engines' namespaces and the release's
+  scrapers: # peers that may read metrics
+    - namespaceSelector: {}
+      podSelector: {matchLabels: {app.kubernetes.io/name: prometheus}}
 
-# Collector config laid over the chart's: maps merge, lists replace.
-extraConfig: {}
-extraEnv: []
-extraVolumes: []
-extraVolumeMounts: []
+# OTLP/HTTP from outside the cluster, through an Ingress.
+ingress:
+  host: "" # empty makes none
+  className: ""
+  annotations: {}
+  tlsSecret: ""
 
+# The same, through the Gateway API.
+httpRoute:
+  parentRefs: [] # empty makes none
+  hostnames: []
+
+# The pods' identity.
+serviceAccount:
+  create: true
+  name: ""
+  annotations: {} # for workload identity
+
+resources: {requests: {cpu: 250m}, limits: {memory: 1Gi}} # the memory limiter, the OTLP gate and GOMEMLIMIT follow limits.memory
+ports: {otlpGrpc: 4317, otlpHttp: 4318, metrics: 8889, telemetry: 8888, health: 13133, readiness: 13134}
+rbac: {create: true} # lets the account list and watch pods
+podDisruptionBudget: {enabled: true}
+spreadAcross: [kubernetes.io/hostname, topology.kubernetes.io/zone] # node labels
+probes: {} # laid over the chart's startup, readiness and liveness probes, by those names
 terminationGracePeriodSeconds: 60
-podSecurityContext:
-  runAsNonRoot: true
-  runAsUser: 65532
-  runAsGroup: 65532
-  fsGroup: 65532
-  seccompProfile:
-    type: RuntimeDefault
+podSecurityContext: {runAsNonRoot: true, runAsUser: 65532, runAsGroup: 65532, fsGroup: 65532, seccompProfile: {type: RuntimeDefault}} # OpenShift gets none of these ids
+securityContext: {readOnlyRootFilesystem: true, allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
+nameOverride: ""
+fullnameOverride: ""
+commonLabels: {}
 podAnnotations: {}
 podLabels: {}
 priorityClassName: ""
 nodeSelector: {}
 tolerations: []
 affinity: {}
+extraConfig: {} # collector config laid over the chart's: maps merge, lists replace
+extraEnv: []
+extraEnvFrom: []
+extraVolumes: []
+extraVolumeMounts: []
+extraContainers: []
+extraManifests: [] # more objects; they may hold templates

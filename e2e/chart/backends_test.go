@@ -81,8 +81,7 @@ func TestPushedMetrics(t *testing.T) {
 		prometheus := testbed.StartPrometheus(t, "")
 		run(t, kube.Example(t, "minimal"),
 			kube.Values(t, "{traces: {endpoint: 'http://%s'}, metrics: {mode: remoteWrite, endpoint: %s/api/v1/write}}", backend.GRPC, prometheus.URL))
-		// The dashboard and the alerts find the gateway's own series in this way.
-		const ours = ` and on (job, instance) target_info{service_name="otelcol-phasetree"}`
+		const ours = ` and on (job, instance) otelcol_inference_targets`
 		for expr, series := range map[string]int{
 			"up":                                   1,
 			"phasetree_kv_cache_utilization_ratio": 1,

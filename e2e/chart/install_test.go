@@ -16,15 +16,18 @@ import (
 	"github.com/phasetree/phasetree/e2e/internal/kube"
 )
 
-// addOperatorKinds lets the API server store the Prometheus Operator's objects, unchecked.
+// addOperatorKinds lets the API server store other projects' objects, unchecked.
 func addOperatorKinds(t *testing.T, c *kube.Cluster) {
 	t.Helper()
-	for _, kind := range []string{"ServiceMonitor", "PrometheusRule"} {
-		definition := fmt.Appendf(nil, `{"metadata": {"name": "%[1]s.monitoring.coreos.com"}, "spec": {
-			"group": "monitoring.coreos.com", "scope": "Namespaced", "names": {"plural": %[1]q, "kind": %[2]q},
+	for kind, group := range map[string]string{
+		"ServiceMonitor": "monitoring.coreos.com", "PodMonitor": "monitoring.coreos.com", "PrometheusRule": "monitoring.coreos.com",
+		"HTTPRoute": "gateway.networking.k8s.io", "DestinationRule": "networking.istio.io",
+	} {
+		definition := fmt.Appendf(nil, `{"metadata": {"name": "%[1]s.%[3]s", "annotations": {"api-approved.kubernetes.io": "unapproved, a test"}}, "spec": {
+			"group": %[3]q, "scope": "Namespaced", "names": {"plural": %[1]q, "kind": %[2]q},
 			"versions": [{"name": "v1", "served": true, "storage": true,
 				"schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}}}]}}`,
-			strings.ToLower(kind)+"s", kind)
+			strings.ToLower(kind)+"s", kind, group)
 		require.NoError(t, c.Core.RESTClient().Post().AbsPath("/apis/apiextensions.k8s.io/v1/customresourcedefinitions").Body(definition).Do(t.Context()).Error())
 	}
 }

@@ -58,6 +58,9 @@ func TestRenderExamples(t *testing.T) {
 }
 
 func TestRenderVersionIsTheCollectors(t *testing.T) {
+	chart, err := os.ReadFile(kube.Chart(t, "Chart.yaml"))
+	require.NoError(t, err)
+	assert.Contains(t, string(chart), "appVersion: "+version.Version+"\n")
 	assert.Equal(t, "phasetree-"+version.Version, kube.Render(t, kube.Example(t, "minimal")).StatefulSet.Labels["helm.sh/chart"])
 }
 
@@ -146,6 +149,10 @@ func TestRenderRefusesWithRemedy(t *testing.T) {
 		{"queue.size=4GB", "give a size such as"},
 		{"queue.size=100Mi", "512Mi or more"},
 		{"queue.persistent=false,queue.storageClass=a", "set queue.persistent to true"},
+		{"resources.requests.memory=2Gi", "leave it out to request the limit"},
+		{"serviceAccount.create=false", "set serviceAccount.name"},
+		{"traces.endpoint=https://a:1,traces.tokenSecret=a,traces.basicAuthSecret=b", "keep one"},
+		{"traces.sigv4.region=a", "set traces.protocol to http"},
 		{"ports.metrics=4317", "give each its own number"},
 		{"extraEnv[0].name=GOMEMLIMIT", "set resources.limits.memory instead"},
 		{"extraConfig.processors.batch.timeout=1s", "the queue already batches"},
@@ -154,7 +161,7 @@ func TestRenderRefusesWithRemedy(t *testing.T) {
 		// The schema's own.
 		{"replicaCount=3", "replicaCount"},
 		{"traces.endpont=a", "endpont"},
-		{"replicas=0", "replicas"},
+		{"replicas=-1", "replicas"},
 		{"metrics.mode=push", "remoteWrite"},
 	} {
 		t.Run(c.set, func(t *testing.T) {

@@ -81,8 +81,10 @@ type ShardConfig struct {
 	// Group names the replicas in their telemetry, so that an alert can count them.
 	Group string `mapstructure:"group"`
 	// ReadinessEndpoint serves a readiness probe, which fails for a moment when
-	// this replica has too many senders. Empty leaves senders where they are.
+	// a replica has too many senders. Empty leaves senders where they are.
 	ReadinessEndpoint string `mapstructure:"readiness_endpoint"`
+	// Peers is a DNS name with the address of each replica.
+	Peers string `mapstructure:"peers"`
 }
 
 // Validate reports the faults that are not those of one section.
@@ -177,10 +179,13 @@ func (c KubernetesConfig) Validate() error {
 	return errors.Join(errs...)
 }
 
-// Validate checks that the index is one of the count.
+// Validate checks that the index is one of the count, and that spreading has what it needs.
 func (c ShardConfig) Validate() error {
 	if c.Index < 0 || c.Index >= c.Count {
 		return fmt.Errorf("index is %d and count is %d, but count must be at least 1, and index from 0 to count - 1", c.Index, c.Count)
+	}
+	if (c.ReadinessEndpoint == "") != (c.Peers == "") {
+		return errors.New("readiness_endpoint and peers need each other: set both, or neither")
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"sync"
 
@@ -19,7 +20,7 @@ func (r *inferenceReceiver) startSpreading(ctx context.Context, host component.H
 	if r.cfg.Shard.ReadinessEndpoint == "" {
 		return nil
 	}
-	replica := &spread.Replica{Count: r.cfg.Shard.Count, Logger: r.settings.Logger}
+	replica := &spread.Replica{Index: r.cfg.Shard.Index, Count: r.cfg.Shard.Count, Logger: r.settings.Logger}
 	cfg := confighttp.NewDefaultServerConfig()
 	cfg.NetAddr.Endpoint = r.cfg.Shard.ReadinessEndpoint
 	server, err := cfg.ToServer(ctx, nil, component.TelemetrySettings{Logger: r.settings.Logger}, replica)
@@ -38,7 +39,8 @@ func (r *inferenceReceiver) startSpreading(ctx context.Context, host component.H
 		}
 	})
 	if r.servers != nil {
-		replica.Load = r.servers.Load
+		_, port, _ := net.SplitHostPort(listener.Addr().String())
+		replica.Load, replica.PeerWantsDraw = r.servers.Load, spread.AskPeers(r.cfg.Shard.Peers, port)
 		running.Go(func() { replica.Run(life) })
 	}
 	r.stopSpreading = func() {

@@ -2,7 +2,7 @@
 image: registry.example.com/phasetree:0.1.0-dev
 replicas: 3
 engines:
-  selector: llm-d.ai/inferenceServing=true
+  selector: llm-d.ai/role
   namespaces: [chat, search]
 traces:
   endpoint: http://otel-gateway.observability:4317
@@ -10,3 +10,7 @@ metrics:
   mode: otlp
   endpoint: http://otel-gateway.observability:4317
   protocol: grpc
+networkPolicy:
+  enabled: true
+  senders:
+    - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: observability}}

@@ -25,7 +25,7 @@ otlp.tokenSecret and otlp.clientCASecret need TLS: set otlp.tlsSecret
 
 {{- include "phasetree.destinationFaults" (list "traces" $v.traces "http://jaeger.tracing:4317") }}
 {{- if eq $v.metrics.mode "scrape" }}
-{{- range $key := list "endpoint" "headers" "caSecret" "clientCertSecret" "tokenSecret" }}
+{{- range $key := list "endpoint" "headers" "caSecret" "clientCertSecret" "tokenSecret" "basicAuthSecret" "sigv4" }}
 {{- if get $v.metrics $key }}
 metrics.{{ $key }} has no effect while metrics.mode is scrape: set metrics.mode to remoteWrite or otlp
 {{- end }}
@@ -48,6 +48,17 @@ dynamo.backend has no effect: set dynamo.enabled to true
 
 {{- if lt (include "phasetree.memoryMiB" . | int) 256 }}
 resources.limits.memory is too small for the collector: give it 256Mi or more
+{{- end }}
+{{- with dig "requests" "memory" "" $v.resources | toString | regexFind `^[0-9.]+[MGT]i?$` }}
+{{- if gt (include "phasetree.mib" (list "resources.requests.memory" .) | int) (include "phasetree.memoryMiB" $ | int) }}
+resources.requests.memory is above the limit: lower it, or leave it out to request the limit
+{{- end }}
+{{- end }}
+{{- if and (not $v.serviceAccount.create) (not $v.serviceAccount.name) }}
+serviceAccount.create is false: set serviceAccount.name to the account that exists
+{{- end }}
+{{- if and (or $v.ingress.host $v.httpRoute.parentRefs) $v.otlp.clientCASecret }}
+otlp.clientCASecret cannot see a sender's certificate behind an Ingress or HTTPRoute: use otlp.tokenSecret, or service.type LoadBalancer
 {{- end }}
 {{- if lt (include "phasetree.mib" (list "queue.size" $v.queue.size) | int) 512 }}
 queue.size is too small to hold a burst: give it 512Mi or more
@@ -77,8 +88,14 @@ extraConfig has the {{ $id }} processor, which loses acknowledged spans and is n
 {{- if not (regexMatch `^https?://[^/\s]+(/\S*)?$` $to.endpoint) }}
 {{ $key }}.endpoint is {{ $to.endpoint | quote }}: give a URL with http:// for plain text or https:// for TLS, such as {{ index . 2 }}
 {{- else }}
-{{- if and (hasPrefix "http://" $to.endpoint) (or $to.tokenSecret $to.caSecret $to.clientCertSecret) }}
-{{ $key }}.endpoint is plain text, but a token or certificate is set: use an https:// endpoint
+{{- if and (hasPrefix "http://" $to.endpoint) (or $to.tokenSecret $to.basicAuthSecret $to.caSecret $to.clientCertSecret) }}
+{{ $key }}.endpoint is plain text, but a token, password or certificate is set: use an https:// endpoint
+{{- end }}
+{{- if gt (list $to.tokenSecret $to.basicAuthSecret $to.sigv4 | compact | len) 1 }}
+{{ $key }} has several of tokenSecret, basicAuthSecret and sigv4: keep one
+{{- end }}
+{{- if and $to.sigv4 (eq $to.protocol "grpc") }}
+{{ $key }}.sigv4 signs only HTTP: set {{ $key }}.protocol to http
 {{- end }}
 {{- if eq $to.protocol "grpc" }}
 {{- if regexMatch `^https?://[^/]+(:4318/?$|/.)` $to.endpoint }}

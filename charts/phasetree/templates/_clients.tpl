@@ -11,8 +11,14 @@ reload_interval: 10m
 {{- define "phasetree.credentials" -}}
 {{- $section := first . }}
 {{- $to := last . }}
-{{- if or $to.caSecret $to.clientCertSecret }}
+{{- if or $to.caSecret $to.clientCertSecret $to.serverName $to.insecureSkipVerify }}
 tls:
+  {{- with $to.serverName }}
+  server_name_override: {{ quote . }}
+  {{- end }}
+  {{- if $to.insecureSkipVerify }}
+  insecure_skip_verify: true
+  {{- end }}
   {{- if $to.caSecret }}
   ca_file: /var/run/phasetree/{{ $section }}-ca/ca.crt
   {{- end }}
@@ -24,6 +30,25 @@ tls: {insecure: false}
 {{- end }}
 {{- if $to.tokenSecret }}
 auth: {authenticator: bearertokenauth/{{ $section }}}
+{{- else if $to.basicAuthSecret }}
+auth: {authenticator: basicauth/{{ $section }}}
+{{- else if $to.sigv4 }}
+auth: {authenticator: sigv4auth/{{ $section }}}
+{{- end }}
+{{- end }}
+
+{{/* The extensions that phasetree.credentials and the OTLP ports name. */}}
+{{- define "phasetree.authenticators" -}}
+{{- range $section := list "engines" "otlp" "traces" "metrics" }}
+{{- $to := get $.Values $section }}
+{{- if $to.tokenSecret }}
+bearertokenauth/{{ $section }}: {filename: /var/run/phasetree/{{ $section }}-token/token}
+{{- else if $to.basicAuthSecret }}
+basicauth/{{ $section }}:
+  client_auth: {username: "${env:{{ upper $section }}_USERNAME}", password: "${env:{{ upper $section }}_PASSWORD}"}
+{{- else if $to.sigv4 }}
+sigv4auth/{{ $section }}: {{ toJson $to.sigv4 }}
+{{- end }}
 {{- end }}
 {{- end }}
 

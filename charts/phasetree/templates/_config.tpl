@@ -5,10 +5,8 @@
 {{- $interval := int $v.metrics.intervalSeconds -}}
 {{- $pushed := ne $v.metrics.mode "scrape" -}}
 {{- $metricsExporter := get (dict "scrape" "prometheus" "remoteWrite" "prometheus_remote_write" "otlp" (printf "otlp_%s/metrics" $v.metrics.protocol)) $v.metrics.mode -}}
-{{- $tokens := list -}}
-{{- range list "engines" "otlp" "traces" "metrics" }}
-{{- if (get $v .).tokenSecret }}{{ $tokens = append $tokens . }}{{ end }}
-{{- end -}}
+{{- $authenticators := include "phasetree.authenticators" . | fromYaml -}}
+{{- $extensions := concat (list "otlp_gate" "health_check" "file_storage") (ternary (list "no_redirect") list $pushed) (keys $authenticators | sortAlpha) (keys ($v.extraConfig.extensions | default dict) | sortAlpha) | uniq -}}
 
 extensions:
   otlp_gate:
@@ -21,9 +19,8 @@ extensions:
   {{- if $pushed }}
   no_redirect: {}
   {{- end }}
-  {{- range $tokens }}
-  bearertokenauth/{{ . }}:
-    filename: /var/run/phasetree/{{ . }}-token/token
+  {{- with $authenticators }}
+  {{- toYaml . | nindent 2 }}
   {{- end }}
 
 receivers:
@@ -45,6 +42,7 @@ receivers:
           auth: {authenticator: bearertokenauth/otlp}
           {{- end }}
         {{- end }}
+    otlp_metrics: {{ $v.otlp.metrics }}
     collection_interval: {{ $interval }}s
     native_metrics: {{ $v.metrics.native }}
     kubernetes:
@@ -53,9 +51,17 @@ receivers:
       {{- with $v.engines.port }}
       port: {{ . }}
       {{- end }}
+      {{- with $v.engines.scheme }}
+      scheme: {{ . }}
+      {{- end }}
     shard:
       index: ${env:POD_INDEX}
-      count: {{ $v.replicas }}
+      count: {{ max 1 $v.replicas }}
+      group: {{ .Release.Namespace }}/{{ include "phasetree.name" . }}
+      {{- if include "phasetree.spreads" . }}
+      readiness_endpoint: 0.0.0.0:{{ $v.ports.readiness }}
+      peers: {{ include "phasetree.name" . }}-pods.{{ .Release.Namespace }}.svc
+      {{- end }}
     {{- with include "phasetree.credentials" (list "engines" $v.engines) }}
     scrape:
       {{- trim . | nindent 6 }}
@@ -66,7 +72,7 @@ receivers:
     collection_interval: {{ $interval }}s
     targets:
       - endpoint: http://localhost:{{ $v.ports.telemetry }}/metrics
-        name: ${env:POD_NAME}
+        name: {{ .Release.Namespace }}.${env:POD_NAME}
   {{- end }}
   {{- if $v.kafka.brokers }}
   {{- include "phasetree.kafkaReceiver" . | nindent 2 }}
@@ -78,7 +84,17 @@ processors:
     check_interval: 250ms
     limit_mib: {{ div (mul $memory 90) 100 }}
     spike_limit_mib: {{ div (mul $memory 15) 100 }}
-  phasetree: {storage: file_storage}
+  phasetree:
+    storage: file_storage
+    {{- if not $v.phases.causes }}
+    causes: false
+    {{- end }}
+  {{- with $v.cluster }}
+  resource/cluster:
+    attributes: [{key: k8s.cluster.name, value: {{ quote . }}, action: insert}]
+  attributes/cluster:
+    actions: [{key: cluster, value: {{ quote . }}, action: upsert}]
+  {{- end }}
   {{- if $v.kafka.brokers }}
   {{- include "phasetree.kafkaProcessor" . | nindent 2 }}
   {{- end }}
@@ -91,6 +107,11 @@ processors:
 connectors:
   phase_metrics:
     interval: {{ $interval }}s
+    {{- range $key := list "dimensions" "objectives" }}
+    {{- with get $v.phases $key }}
+    {{ $key }}: {{ toJson . }}
+    {{- end }}
+    {{- end }}
   {{- if $v.dynamo.enabled }}
   dynamo: {{ if $v.dynamo.backend }}{backend: {{ $v.dynamo.backend }}}{{ else }}{}{{ end }}
   {{- end }}
@@ -125,23 +146,23 @@ exporters:
   {{- end }}
 
 service:
-  extensions: [otlp_gate, health_check, file_storage{{ if $pushed }}, no_redirect{{ end }}{{ range $tokens }}, bearertokenauth/{{ . }}{{ end }}]
+  extensions: {{ toJson $extensions }}
   pipelines:
     {{- if $v.kafka.brokers }}
     {{- include "phasetree.kafkaPipeline" . | nindent 4 }}
     {{- end }}
     traces:
       receivers: [{{ if $v.kafka.brokers }}kafka{{ else }}inference{{ if $v.dynamo.enabled }}, dynamo{{ end }}{{ end }}]
-      processors: [memory_limiter, phasetree]
+      processors: [memory_limiter, phasetree{{ if $v.cluster }}, resource/cluster{{ end }}]
       exporters: [otlp_{{ $v.traces.protocol }}/traces, phase_metrics]
     metrics:
       receivers: [inference, phase_metrics]
-      processors: [memory_limiter]
+      processors: [memory_limiter{{ if $v.cluster }}, attributes/cluster{{ end }}]
       exporters: [{{ $metricsExporter }}]
     {{- if $pushed }}
     metrics/self:
       receivers: [inference/self]
-      processors: [filter/self]
+      processors: [filter/self{{ if $v.cluster }}, attributes/cluster{{ end }}]
       exporters: [{{ $metricsExporter }}]
     {{- end }}
     {{- if $v.dynamo.enabled }}
@@ -155,7 +176,7 @@ service:
       attributes:
         # Span-derived series take this as their instance, so replicas never collide.
         - name: service.instance.id
-          value: ${env:POD_NAME}
+          value: {{ .Release.Namespace }}.${env:POD_NAME}
     metrics:
       readers:
         - pull:

@@ -1,14 +1,26 @@
-{{/* At most 52 characters, or the StatefulSet cannot label its pods. It always holds "phasetree", which an alert looks for in the job. */}}
+{{/* At most 52 characters, or the StatefulSet cannot label its pods. */}}
 {{- define "phasetree.name" -}}
-{{- if and (contains "phasetree" .Release.Name) (le (len .Release.Name) 52) -}}
+{{- $chart := .Values.nameOverride | default "phasetree" -}}
+{{- if .Values.fullnameOverride -}}
+{{ .Values.fullnameOverride }}
+{{- else if and (contains $chart .Release.Name) (le (len .Release.Name) 52) -}}
 {{ .Release.Name }}
 {{- else -}}
-{{ .Release.Name | trunc 42 | trimSuffix "-" }}-phasetree
+{{ .Release.Name | trunc (sub 51 (len $chart) | int) | trimSuffix "-" }}-{{ $chart }}
 {{- end -}}
 {{- end }}
 
+{{- define "phasetree.account" -}}
+{{ .Values.serviceAccount.name | default (include "phasetree.name" .) }}
+{{- end }}
+
+{{/* Not empty if a replica with too many senders is to let them move. */}}
+{{- define "phasetree.spreads" -}}
+{{ if and .Values.service.spread (gt (int .Values.replicas) 1) }}true{{ end }}
+{{- end }}
+
 {{- define "phasetree.selector" -}}
-app.kubernetes.io/name: phasetree
+app.kubernetes.io/name: {{ .Values.nameOverride | default "phasetree" | quote }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
@@ -16,6 +28,9 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{ include "phasetree.selector" . }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 helm.sh/chart: {{ .Chart.Name }}-{{ .Chart.Version | replace "+" "_" }}
+{{- with omit .Values.commonLabels "app.kubernetes.io/name" "app.kubernetes.io/instance" "app.kubernetes.io/component" }}
+{{ toYaml . }}
+{{- end }}
 {{- end }}
 
 {{- define "phasetree.metadata" -}}
@@ -58,4 +73,16 @@ labels:
 {{- end }}
 {{- end }}
 {{- end }}
+{{- end }}
+
+{{/*
+The topic and the group, as YAML. Two releases that shared either would send each
+other's spans. An installed release keeps its own, since records may wait there.
+*/}}
+{{- define "phasetree.kafkaNames" -}}
+{{- $name := include "phasetree.name" . }}
+{{- $own := printf "%s.%s" .Release.Namespace $name }}
+{{- $installed := lookup "v1" "ConfigMap" .Release.Namespace $name | dig "data" "config.yaml" "" | fromYaml | dig "receivers" "kafka" dict }}
+topic: {{ .Values.kafka.topic | default (dig "traces" "topics" (list $own) $installed | first) | quote }}
+group: {{ .Values.kafka.group | default $installed.group_id | default $own | quote }}
 {{- end }}

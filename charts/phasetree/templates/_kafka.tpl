@@ -4,8 +4,8 @@
 kafka:
   {{- include "phasetree.kafkaClient" .Values.kafka | nindent 2 }}
   traces:
-    topics: [{{ .Values.kafka.topic | quote }}]
-  group_id: {{ .Values.kafka.group | quote }}
+    topics: [{{ (include "phasetree.kafkaNames" . | fromYaml).topic | quote }}]
+  group_id: {{ (include "phasetree.kafkaNames" . | fromYaml).group | quote }}
   initial_offset: earliest
   # A record counts as read once it is in our queue. One that can never be
   # read must not block its partition.
@@ -27,7 +27,7 @@ phasetree/kafka:
 kafka:
   {{- include "phasetree.kafkaClient" .Values.kafka | nindent 2 }}
   traces:
-    topic: {{ .Values.kafka.topic | quote }}
+    topic: {{ (include "phasetree.kafkaNames" . | fromYaml).topic | quote }}
   partition_traces_by_id: true
   # The size of a record is left to the broker, which measures it compressed.
   producer: {required_acks: -1, compression: zstd, max_message_bytes: 50000000}

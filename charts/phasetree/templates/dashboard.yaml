@@ -1,7 +1,8 @@
 {{- if .Values.dashboard.enabled }}
 apiVersion: v1
 kind: ConfigMap
-metadata:
+meta  annotations: {{ toJson .Values.dashboard.annotations }}
+data:
   name: {{ include "phasetree.name" . }}-dashboard
   namespace: {{ .Release.Namespace | quote }}
   labels:

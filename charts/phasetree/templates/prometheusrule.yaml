@@ -12,6 +12,8 @@
 {{- end }}
 {{- $_ := set $rule "expr" (regexReplaceAllLiteral $threshold $rule.expr (toString (get $.Values.alerts.thresholds $rule.alert))) }}
 {{- end }}
+{{- $_ := set $rule "labels" (merge (deepCopy $.Values.alerts.ruleLabels) $rule.labels) }}
+{{- with $.Values.alerts.runbookURL }}{{ $_ := set $rule.annotations "runbook_url" (replace "{alert}" $rule.alert .) }}{{ end }}
 {{- if not (has $rule.alert $.Values.alerts.disabled) }}{{ $kept = append $kept $rule }}{{ end }}
 {{- end }}
 {{- $_ := set $group "rules" $kept }}

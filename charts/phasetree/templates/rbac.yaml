@@ -1,7 +1,14 @@
+{{- if .Values.serviceAccount.create }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  {{- include "phasetree.metadata" . | nindent 2 }}
+  name: {{ include "phasetree.account" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "phasetree.labels" . | nindent 4 }}
+  annotations: {{ toJson .Values.serviceAccount.annotations }}
+{{- end }}
+{{- if .Values.rbac.create }}
 {{- /* Releases of one name in two namespaces may watch the same pods. */}}
 {{- $name := printf "%s.%s" (include "phasetree.name" .) .Release.Namespace }}
 {{- range $namespace := include "phasetree.namespaces" . | fromJsonArray | default (list "") }}
@@ -28,6 +35,7 @@ roleRef:
   name: {{ $name }}
 subjects:
   - kind: ServiceAccount
-    name: {{ include "phasetree.name" $ }}
+    name: {{ include "phasetree.account" $ }}
     namespace: {{ $.Release.Namespace | quote }}
+{{- end }}
 {{- end }}

@@ -1,8 +1,19 @@
+{{- $families := pick .Values.service "ipFamilies" "ipFamilyPolicy" }}
+{{- range $key, $value := $families }}{{ if not $value }}{{ $_ := unset $families $key }}{{ end }}{{ end }}
 apiVersion: v1
 kind: Service
 metadata:
   {{- include "phasetree.metadata" . | nindent 2 }}
+  annotations: {{ toJson .Values.service.annotations }}
 spec:
+  type: {{ .Values.service.type }}
+  {{- if ne .Values.service.type "ClusterIP" }}
+  # Keeps the sender's address, which tells spans their server.
+  externalTrafficPolicy: Local
+  {{- end }}
+  {{- with $families }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
   selector:
     {{- include "phasetree.selector" . | nindent 4 }}
   # Keeps each sender on one replica, which then sees whole requests.
@@ -24,7 +35,10 @@ metadata:
     app.kubernetes.io/component: pods
 spec:
   clusterIP: None
-  # A replica that is failing must show as down, not vanish.
+  {{- with $families }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+  # A replica that is failing shows as down. PhasetreeReplicaMissing covers one with no address.
   publishNotReadyAddresses: true
   selector:
     {{- include "phasetree.selector" . | nindent 4 }}

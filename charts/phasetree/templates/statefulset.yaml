@@ -1,4 +1,9 @@
 {{- $secrets := include "phasetree.secrets" . | fromYaml -}}
+{{- $security := deepCopy .Values.podSecurityContext -}}
+{{- /* OpenShift gives each namespace its own ids, and refuses the image's. */ -}}
+{{- if .Capabilities.APIVersions.Has "security.openshift.io/v1" -}}
+{{- range list "runAsUser" "runAsGroup" "fsGroup" }}{{ if eq (get $security . | int) 65532 }}{{ $_ := unset $security . }}{{ end }}{{ end -}}
+{{- end -}}
 # A StatefulSet, because each replica needs its number, for its share of the
 # targets, and its own queue.
 apiVersion: apps/v1
@@ -9,20 +14,23 @@ spec:
   replicas: {{ .Values.replicas }}
   serviceName: {{ include "phasetree.name" . }}-pods
   podManagementPolicy: Parallel
+  persistentVolumeClaimRetentionPolicy:
+    whenScaled: Retain
+    whenDeleted: {{ .Values.queue.keepAfterUninstall | ternary "Retain" "Delete" }}
   selector:
     matchLabels:
       {{- include "phasetree.selector" . | nindent 6 }}
   template:
     metadata:
       labels:
-        {{- merge (include "phasetree.selector" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+        {{- merge (include "phasetree.selector" . | fromYaml) .Values.podLabels .Values.commonLabels | toYaml | nindent 8 }}
       annotations:
         checksum/config: {{ print (include "phasetree.config" .) (toYaml .Values.extraConfig) (include "phasetree.keys" .) | sha256sum }}
         {{- with .Values.podAnnotations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
     spec:
-      serviceAccountName: {{ include "phasetree.name" . }}
+      serviceAccountName: {{ include "phasetree.account" . }}
       terminationGracePeriodSeconds: {{ .Values.terminationGracePeriodSeconds }}
       enableServiceLinks: false
       {{- range $key := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
@@ -31,14 +39,16 @@ spec:
       {{- end }}
       {{- end }}
       topologySpreadConstraints:
+        {{- range .Values.spreadAcross }}
         - maxSkew: 1
-          topologyKey: kubernetes.io/hostname
+          topologyKey: {{ quote . }}
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels:
-              {{- include "phasetree.selector" . | nindent 14 }}
+              {{- include "phasetree.selector" $ | nindent 14 }}
+        {{- end }}
       securityContext:
-        {{- toYaml .Values.podSecurityContext | nindent 8 }}
+        {{- toYaml $security | nindent 8 }}
       containers:
         - name: collector
           image: {{ .Values.image | quote }}
@@ -71,6 +81,15 @@ spec:
               valueFrom:
                 secretKeyRef: {name: {{ quote . }}, key: password}
             {{- end }}
+            {{- range $section := list "traces" "metrics" }}
+            {{- with $secret := (get $.Values $section).basicAuthSecret }}
+            {{- range list "username" "password" }}
+            - name: {{ upper $section }}_{{ upper . }}
+              valueFrom:
+                secretKeyRef: {name: {{ quote $secret }}, key: {{ . }}}
+            {{- end }}
+            {{- end }}
+            {{- end }}
             {{- range $name, $_ := include "phasetree.keys" . | fromYaml }}
             - name: {{ $name }}
               valueFrom:
@@ -79,6 +98,9 @@ spec:
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
+          {{- with .Values.extraEnvFrom }}
+          envFrom: {{ toJson . }}
+          {{- end }}
           ports:
             - {name: otlp-grpc, containerPort: {{ .Values.ports.otlpGrpc }}}
             - {name: otlp-http, containerPort: {{ .Values.ports.otlpHttp }}}
@@ -87,18 +109,19 @@ spec:
             {{- end }}
             - {name: telemetry, containerPort: {{ .Values.ports.telemetry }}}
             - {name: health, containerPort: {{ .Values.ports.health }}}
-          # Opening a full queue can take minutes.
-          startupProbe:
-            httpGet: {path: /, port: health}
-            periodSeconds: 2
-            failureThreshold: 150
-          readinessProbe:
-            httpGet: {path: /, port: health}
-            timeoutSeconds: 5
-          livenessProbe:
-            httpGet: {path: /, port: health}
-            timeoutSeconds: 5
-            failureThreshold: 6
+            {{- $probes := dict }}
+            {{- $health := dict "httpGet" (dict "path" "/" "port" "health") "timeoutSeconds" 5 }}
+            {{- /* Opening a full queue can take minutes. */}}
+            {{- $_ := set $probes "startup" (merge (dict "periodSeconds" 2 "failureThreshold" 150) (deepCopy $health)) }}
+            {{- $_ = set $probes "liveness" (merge (dict "failureThreshold" 6) (deepCopy $health)) }}
+            {{- $_ = set $probes "readiness" (merge (dict "periodSeconds" 2 "failureThreshold" 3) (deepCopy $health)) }}
+            {{- if include "phasetree.spreads" . }}
+            - {name: readiness, containerPort: {{ .Values.ports.readiness }}}
+            {{- $_ = set $probes.readiness.httpGet "port" "readiness" }}
+            {{- end }}
+          {{- range $name, $probe := mergeOverwrite $probes .Values.probes }}
+          {{ $name }}Probe: {{ toJson $probe }}
+          {{- end }}
           lifecycle:
             # Keeps listening until every node has stopped sending here.
             preStop:
@@ -106,10 +129,7 @@ spec:
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
           securityContext:
-            readOnlyRootFilesystem: true
-            allowPrivilegeEscalation: false
-            capabilities:
-              drop: [ALL]
+            {{- toYaml .Values.securityContext | nindent 12 }}
           volumeMounts:
             - {name: config, mountPath: /etc/phasetree, readOnly: true}
             - {name: queue, mountPath: /var/lib/phasetree}
@@ -119,6 +139,9 @@ spec:
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
+      {{- with .Values.extraContainers }}
+      {{- toYaml . | nindent 8 }}
+      {{- end }}
       volumes:
         - name: config
           configMap: {name: {{ include "phasetree.name" . }}}

@@ -43,6 +43,9 @@ func Parse(tb testing.TB, manifest string) Release {
 			return r
 		}
 		require.NoError(tb, err)
+		if len(object.Raw) == 0 {
+			continue
+		}
 		var meta metav1.TypeMeta
 		require.NoError(tb, yaml.Unmarshal(object.Raw, &meta))
 		r.Objects[meta.Kind] = append(r.Objects[meta.Kind], object.Raw)
@@ -100,7 +103,8 @@ func (c *Cluster) Install(tb testing.TB, namespace, name string, flags ...string
 	tb.Helper()
 	if c.ports == "" {
 		port := func() string { return testbed.Port(testbed.FreeAddress(tb)) }
-		c.ports = fmt.Sprintf("--set=ports.otlpGrpc=%s,ports.otlpHttp=%s,ports.metrics=%s,ports.telemetry=%s,ports.health=%s", port(), port(), port(), port(), port())
+		c.ports = fmt.Sprintf("--set=ports.otlpGrpc=%s,ports.otlpHttp=%s,ports.metrics=%s,ports.telemetry=%s,ports.health=%s,ports.readiness=%s",
+			port(), port(), port(), port(), port(), port())
 	}
 	where := []string{"--kubeconfig", c.Kubeconfig, "--namespace", namespace}
 	said, err := Helm(tb, slices.Concat([]string{"upgrade", "--install", name, Chart(tb), c.ports}, where, flags)...)

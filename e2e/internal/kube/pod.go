@@ -40,7 +40,7 @@ func (r Release) Pod(tb testing.TB, spec corev1.PodSpec, index int, secrets Cred
 	p := &Pod{Name: fmt.Sprintf("%s%s-%d", r.StatefulSet.Name, r.Deployment.Name, index), IP: fmt.Sprintf("127.0.2.%d", index+1), ports: container.Ports}
 
 	root := tb.TempDir()
-	moves := []string{"0.0.0.0", p.IP, "localhost", p.IP}
+	moves := []string{"0.0.0.0", p.IP, "localhost", p.IP, r.StatefulSet.Name + "-pods." + r.StatefulSet.Namespace + ".svc", p.IP}
 	for _, mount := range container.VolumeMounts {
 		moves = append(moves, mount.MountPath, filepath.Join(root, mount.Name))
 	}

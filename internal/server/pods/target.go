@@ -94,8 +94,8 @@ func mayBeHeadless(pod *corev1.Pod) bool {
 	return worker && !probed
 }
 
-// targetsOf gives a target for each engine of a pod, and none if no port can be found.
-func targetsOf(pod *corev1.Pod, d declared, settings Settings) []target.Target {
+// TargetsOf gives a target for each engine of a pod, and none if no port can be found.
+func (settings Settings) TargetsOf(pod *corev1.Pod) []target.Target {
 	a := annotationsOf(pod)
 	engines, others := listenersOf(pod, settings.Port, a.Port)
 	if annotated, err := strconv.ParseUint(a.Port, 10, 16); err == nil &&
@@ -109,7 +109,7 @@ func targetsOf(pod *corev1.Pod, d declared, settings Settings) []target.Target {
 		}
 		return target.Port{Number: l.number(), Scheme: cmp.Or(settings.Scheme, scheme), Container: l.container.Name}
 	}
-	common := describe(pod, d)
+	common := describe(pod, declaredBy(pod.Labels))
 	if path, query, _ := strings.Cut(a.Path, "?"); path != "" {
 		common.URL.Path, common.URL.RawQuery = "/"+strings.TrimPrefix(path, "/"), query
 	}

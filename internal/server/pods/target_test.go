@@ -92,7 +92,7 @@ func TestAddress(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			pod := running("p", c.containers...)
 			pod.Annotations = c.annotations
-			assert.Equal(t, c.want, urls(targetsOf(pod, declared{}, Settings{Port: c.setting})))
+			assert.Equal(t, c.want, urls(Settings{Port: c.setting}.TargetsOf(pod)))
 		})
 	}
 }
@@ -121,7 +121,7 @@ func TestIdentity(t *testing.T) {
 	pod.UID, pod.Spec.NodeName, pod.Labels = "u", "n", texts{"pod-template-hash": "5d8f"}
 	pod.OwnerReferences = []metav1.OwnerReference{{Kind: "ReplicaSet", Name: "chat-5d8f"}}
 	pod.Status.PodIP, pod.Status.PodIPs = "fd00::1", []corev1.PodIP{{IP: "fd00::1"}, {IP: "10.0.0.1"}}
-	got := targetsOf(pod, declared{}, Settings{})[0]
+	got := Settings{}.TargetsOf(pod)[0]
 	assert.Equal(t, "[fd00::1]:8000", got.URL.Host)
 	assert.Equal(t, target.Pod{
 		Namespace: "llm", Name: "chat-5d8f-x", UID: "u", Node: "n", Container: "vllm", Deployment: "chat", SecondIP: "10.0.0.1",
@@ -129,7 +129,7 @@ func TestIdentity(t *testing.T) {
 }
 
 func TestOtherContainersAreTriedNext(t *testing.T) {
-	got := targetsOf(running("p", container("engine", 30000, 30001), container("exporter", 9090)), declared{}, Settings{Scheme: "https"})
+	got := Settings{Scheme: "https"}.TargetsOf(running("p", container("engine", 30000, 30001), container("exporter", 9090)))
 	assert.Equal(t, "https://10.0.0.1:9090", urls(got))
 	assert.Equal(t, [3]target.Port{{Number: 30000, Scheme: "https", Container: "engine"}}, got[0].Others)
 }
@@ -150,6 +150,6 @@ func TestHeadlessWorkers(t *testing.T) {
 	} {
 		pod := running("p", c.container)
 		pod.Labels = c.labels
-		assert.Equal(t, c.want, targetsOf(pod, declared{}, Settings{Port: 8000})[0].Optional, name)
+		assert.Equal(t, c.want, Settings{Port: 8000}.TargetsOf(pod)[0].Optional, name)
 	}
 }

@@ -153,13 +153,12 @@ func (w *watcher) digest(object any) (any, error) {
 	if !ok {
 		return object, nil
 	}
-	declared := declaredBy(pod.Labels)
 	d := new(digest)
 	d.Namespace, d.Name, d.ResourceVersion = pod.Namespace, pod.Name, pod.ResourceVersion
 	// A pod that is not ready, or is being deleted, still has metrics and sends
 	// spans. And no one means to scrape every pod of a cluster.
-	if pod.Status.Phase == corev1.PodRunning && pod.Status.PodIP != "" && (declared.serves || w.Selector != "" || len(w.Namespaces) > 0) {
-		d.targets = targetsOf(pod, declared, w.Settings)
+	if pod.Status.Phase == corev1.PodRunning && pod.Status.PodIP != "" && (declaredBy(pod.Labels).serves || w.Selector != "" || len(w.Namespaces) > 0) {
+		d.targets = w.TargetsOf(pod)
 		d.portless = len(d.targets) == 0 && !mayBeHeadless(pod)
 	}
 	return d, nil

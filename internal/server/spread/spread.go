@@ -1,13 +1,16 @@
 // Package spread evens out the senders that a Kubernetes Service has pinned to
 // its replicas. The Service's affinity outlasts any rollout, which leaves the
 // replica that restarted last with no senders. But it forgets the clients of a
-// replica that stops being ready. So one that has too many is unready for a
-// moment, and each of its senders draws again at its next connection.
+// replica that stops being ready. So when one has too many, all are unready for
+// a moment, and each sender draws again at its next connection. If only that
+// one let go, it would pass its surplus to the next.
 package spread
 
 import (
 	"context"
+	"net"
 	"net/http"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -16,62 +19,103 @@ import (
 
 const (
 	// ConnectionAge is when senders are asked to connect again. Affinity brings
-	// them back. At a move, one server's processes can be apart for this long.
-	ConnectionAge = time.Minute
+	// them back. At a draw, one server's processes can be apart for this long.
+	ConnectionAge = 2 * time.Minute
+	// round is the time between two decisions, by the wall clock that the replicas share.
+	round = 5 * time.Minute
+	// skew is how far their clocks may differ.
+	skew = 10 * time.Second
 	// patience outlasts a rollout's next step, and the time for which a sender that has left still counts.
-	patience = 5 * time.Minute
-	// maxPatience bounds the waits of a replica whose senders cannot be spread, as behind one agent.
+	patience = 6 * time.Minute
+	// maxPatience bounds the waits where senders cannot be spread, as behind one agent.
 	maxPatience = 24 * time.Hour
 	// unreadyFor is long enough for three probes, 2 s apart, and for each node to hear.
 	unreadyFor = 15 * time.Second
-	checkEvery = 30 * time.Second
+
+	drawHeader = "Phasetree-Wants-Draw"
 )
 
 // Replica is the readiness page of one replica.
 type Replica struct {
-	// Count is the number of replicas.
-	Count int
+	Index, Count int
 	// Load gives the servers whose spans come to this replica, and all that are known.
-	Load   func(now time.Time) (sending, known int)
-	Logger *zap.Logger
+	Load func(now time.Time) (sending, known int)
+	// PeerWantsDraw asks the other replicas.
+	PeerWantsDraw func(context.Context) bool
+	Logger        *zap.Logger
 
-	unready atomic.Bool
+	wantsDraw, unready atomic.Bool
 }
 
 func (r *Replica) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
+	if r.wantsDraw.Load() {
+		w.Header().Set(drawHeader, "true")
+	}
 	if r.unready.Load() {
-		http.Error(w, "letting senders move to other replicas", http.StatusServiceUnavailable)
+		http.Error(w, "letting senders spread over the replicas", http.StatusServiceUnavailable)
 	}
 }
 
 // Run watches the load until ctx ends.
 func (r *Replica) Run(ctx context.Context) {
-	wait, since := patience, time.Now()
-	for pause(ctx, checkEvery) {
-		now := time.Now()
-		switch sending, known := r.Load(now); {
-		case !overloaded(sending, known, r.Count):
-			wait, since = patience, now
-		case now.Sub(since) >= wait:
-			r.Logger.Info("Unready for a moment, so that senders spread over the replicas", zap.Int("servers_sending_here", sending), zap.Int("servers", known))
-			r.unready.Store(true)
-			pause(ctx, unreadyFor)
-			r.unready.Store(false)
-			wait, since = min(2*wait, maxPatience), now
+	wait, calm, drawn := patience, time.Now(), time.Now()
+	for {
+		now := time.Now().Truncate(round).Add(round)
+		if !until(ctx, now) {
+			return
 		}
+		// The margin leaves room for chance, since a draw is never even.
+		if sending, known := r.Load(now); float64(sending) <= 1.25*float64(known)/float64(r.Count)+1 {
+			if calm = now; now.Sub(drawn) > maxPatience {
+				wait = patience
+			}
+		}
+		r.wantsDraw.Store(now.Sub(calm) >= wait)
+		if !until(ctx, now.Add(skew)) || !r.wantsDraw.Load() && !r.PeerWantsDraw(ctx) {
+			continue
+		}
+		r.Logger.Info("Unready for a moment, so that senders spread over the replicas")
+		// Half of them at a time, so that the Service always has some.
+		turn := now.Add(2*skew + time.Duration(r.Index%2)*unreadyFor)
+		r.unready.Store(until(ctx, turn))
+		until(ctx, turn.Add(unreadyFor))
+		r.unready.Store(false)
+		r.wantsDraw.Store(false)
+		wait, calm, drawn = min(2*wait, maxPatience), now, now
 	}
 }
 
-// overloaded leaves room for chance, since a draw is never even.
-func overloaded(sending, known, replicas int) bool {
-	return float64(sending) > 1.25*float64(known)/float64(replicas)+1
+// AskPeers is a PeerWantsDraw for the readiness pages at all addresses of a name.
+// A replica that cannot be asked wants nothing.
+func AskPeers(host, port string) func(context.Context) bool {
+	transport := &http.Transport{DisableKeepAlives: true}
+	return func(ctx context.Context) bool {
+		ctx, cancel := context.WithTimeout(ctx, skew)
+		defer cancel()
+		addresses, _ := net.DefaultResolver.LookupHost(ctx, host)
+		return slices.ContainsFunc(addresses, func(address string) bool {
+			ctx, cancel := context.WithTimeout(ctx, time.Second)
+			defer cancel()
+			request, err := http.NewRequestWithContext(ctx, http.MethodHead, "http://"+net.JoinHostPort(address, port), nil)
+			if err != nil {
+				return false
+			}
+			reply, err := transport.RoundTrip(request)
+			if err != nil {
+				return false
+			}
+			defer reply.Body.Close()
+			return reply.Header.Get(drawHeader) != ""
+		})
+	}
 }
 
-func pause(ctx context.Context, d time.Duration) bool {
+// until reports false if ctx ended first.
+func until(ctx context.Context, t time.Time) bool {
 	select {
 	case <-ctx.Done():
 		return false
-	case <-time.After(d):
+	case <-time.After(time.Until(t)):
 		return true
 	}
 }

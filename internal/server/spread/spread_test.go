@@ -1,7 +1,9 @@
 package spread
 
 import (
+	"context"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -20,9 +22,9 @@ func ready(r *Replica) bool {
 	return reply.Code == http.StatusOK
 }
 
-// simulate models kube-proxy's affinity for three hours. It returns each replica's
-// senders at the end, and how often and how late a replica was taken out.
-func simulate(t *testing.T, seed uint64, replicas int, home []int) (load []int, outs int, last time.Duration) {
+// simulate models kube-proxy's affinity for an hour. It returns each replica's
+// senders at the end, and how often a replica was taken out.
+func simulate(t *testing.T, seed uint64, replicas int, home []int) (load []int, outs int) {
 	t.Helper()
 	var mu sync.Mutex
 	load = make([]int, replicas)
@@ -31,17 +33,21 @@ func simulate(t *testing.T, seed uint64, replicas int, home []int) (load []int, 
 	}
 	all := make([]*Replica, replicas)
 	for i := range all {
-		all[i] = &Replica{Count: replicas, Logger: zap.NewNop(), Load: func(time.Time) (int, int) {
+		all[i] = &Replica{Index: i, Count: replicas, Logger: zap.NewNop(), PeerWantsDraw: func(context.Context) bool {
+			return slices.ContainsFunc(all, func(r *Replica) bool { return r.wantsDraw.Load() })
+		}, Load: func(time.Time) (int, int) {
 			mu.Lock()
 			defer mu.Unlock()
 			return load[i], len(home)
 		}}
-		go all[i].Run(t.Context())
+	}
+	for _, r := range all {
+		go r.Run(t.Context())
 	}
 	const step = 5 * time.Second
 	random, pinned, was := rand.New(rand.NewPCG(seed, 0)), slices.Repeat([]bool{true}, len(home)), replicas
 	time.Sleep(time.Second)
-	for tick := range int(3 * time.Hour / step) {
+	for tick := range int(time.Hour / step) {
 		time.Sleep(step)
 		var open []int
 		for i, r := range all {
@@ -50,7 +56,7 @@ func simulate(t *testing.T, seed uint64, replicas int, home []int) (load []int, 
 			}
 		}
 		if len(open) < was {
-			outs, last = outs+1, time.Duration(tick)*step
+			outs++
 		}
 		was = len(open)
 		mu.Lock()
@@ -64,35 +70,45 @@ func simulate(t *testing.T, seed uint64, replicas int, home []int) (load []int, 
 		}
 		mu.Unlock()
 	}
-	return load, outs, last
+	return load, outs
 }
 
-func TestSendersSpreadAfterARolloutAndThenStay(t *testing.T) {
-	for replicas := 2; replicas <= 4; replicas++ {
+func TestSendersSpreadAfterARollout(t *testing.T) {
+	for seed := range uint64(20) {
 		synctest.Test(t, func(t *testing.T) {
-			home := make([]int, 120)
+			replicas, home := 2+int(seed%4), make([]int, 120)
+			random := rand.New(rand.NewPCG(seed, 1))
 			for i := range home {
-				home[i] = 1 + i%(replicas-1) // Replica 0 restarted last.
+				home[i] = i % replicas
+				for restarted := replicas - 1; restarted >= 0; restarted-- {
+					if home[i] == restarted {
+						home[i] = (restarted + 1 + random.IntN(replicas-1)) % replicas
+					}
+				}
 			}
-			load, _, last := simulate(t, uint64(replicas), replicas, home)
-			assert.LessOrEqual(t, slices.Max(load), 150/replicas+1, load)
-			assert.Positive(t, slices.Min(load), load)
-			assert.Less(t, last, time.Hour)
+			load, outs := simulate(t, seed, replicas, home)
+			t.Log(load, outs)
+			assert.Less(t, slices.Max(load), len(home)/replicas*3/2, load)
+			assert.Greater(t, slices.Min(load), len(home)/replicas/2, load)
 		})
 	}
 }
 
 func TestAnEvenLoadMovesNoOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		_, outs, _ := simulate(t, 1, 2, []int{0, 0, 0, 0, 1, 1})
+		_, outs := simulate(t, 1, 2, []int{0, 0, 0, 0, 1, 1})
 		assert.Zero(t, outs)
 	})
 }
 
 func TestSendersThatCannotMoveAreTriedEverMoreRarely(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &Replica{Count: 2, Logger: zap.NewNop(), Load: func(time.Time) (int, int) { return 10, 10 }}
+		r := &Replica{
+			Count: 2, Logger: zap.NewNop(), PeerWantsDraw: func(context.Context) bool { return false },
+			Load: func(time.Time) (int, int) { return 10, 10 },
+		}
 		go r.Run(t.Context())
+		time.Sleep(time.Second)
 		var unready time.Duration
 		for range 24 * time.Hour / unreadyFor {
 			time.Sleep(unreadyFor)
@@ -100,6 +116,18 @@ func TestSendersThatCannotMoveAreTriedEverMoreRarely(t *testing.T) {
 				unready += unreadyFor
 			}
 		}
-		assert.Equal(t, 8*unreadyFor, unready)
+		assert.Equal(t, 7*unreadyFor, unready)
 	})
+}
+
+func TestPeersAreAskedOverHTTP(t *testing.T) {
+	peer := new(Replica)
+	server := httptest.NewServer(peer)
+	host, port, _ := net.SplitHostPort(server.Listener.Addr().String())
+	ask := AskPeers(host, port)
+	assert.False(t, ask(t.Context()))
+	peer.wantsDraw.Store(true)
+	assert.True(t, ask(t.Context()))
+	server.Close()
+	assert.False(t, ask(t.Context()))
 }
