@@ -1,6 +1,8 @@
 # Latency alerts read scraped histograms, since traces are sampled, and one pod
 # at a time, since bucket bounds differ. The chart's alerts.thresholds replaces
 # the numbers marked "threshold", and make generate the lists marked "generated".
+# Other collectors have otelcol_exporter_ series too, so rules join on names that
+# only ours has. The labels of target_info differ from one Prometheus to the next.
 groups:
   - name: phasetree-engines
     rules:
@@ -8,11 +10,12 @@ groups:
         # A stuck pod still rejects requests. An engine that counts no requests
         # adds a request's tokens when it ends.
         expr: |
-          sum by (instance, phasetree_instance, phasetree_engine) (
+          sum by (cluster, k8s_namespace_name, instance, phasetree_instance, phasetree_engine) (
             {__name__=~"phasetree_requests_(waiting|awaiting_kv)"}
           ) > 0
-          unless on (instance, phasetree_instance) increase(phasetree_requests_finished_total{phasetree_outcome!="rejected"}[3m]) > 0
-          unless on (instance, phasetree_instance) increase(phasetree_tokens_output_total{phasetree_engine=~"llama_cpp"}[3m]) > 0 # generated: engines that count no requests
+          unless on (cluster, instance, phasetree_instance) increase(phasetree_requests_finished_total{phasetree_outcome!="rejected"}[3m]) > 0
+          unless on (cluster, instance, phasetree_instance) increase(phasetree_tokens_output_total{phasetree_engine=~"llama_cpp"}[3m]) > 0 # generated: engines that count no requests
+          unless on (cluster, instance, phasetree_instance) phasetree_tokens_output # see PhasetreeSuffixesMissing
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -62,7 +65,7 @@ groups:
       - alert: PhasetreeKVCacheFull
         expr: |
           avg_over_time(phasetree_kv_cache_utilization_ratio[5m]) > 0.9 # threshold
-          and on (instance, phasetree_instance) rate(phasetree_preemptions_total[5m]) > 0
+          and on (cluster, instance, phasetree_instance) rate(phasetree_preemptions_total[5m]) > 0
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -71,10 +74,10 @@ groups:
 
       - alert: PhasetreeRequestsFailing
         expr: |
-          sum by (phasetree_engine, gen_ai_request_model, phasetree_role) (
+          sum by (cluster, k8s_namespace_name, phasetree_engine, gen_ai_request_model, phasetree_role) (
             increase(phasetree_requests_finished_total{phasetree_outcome="error"}[5m])
           ) / (
-            sum by (phasetree_engine, gen_ai_request_model, phasetree_role) (
+            sum by (cluster, k8s_namespace_name, phasetree_engine, gen_ai_request_model, phasetree_role) (
               increase(phasetree_requests_finished_total{phasetree_outcome!="rejected"}[5m])
               unless phasetree_requests_finished_total{phasetree_engine="dynamo", phasetree_outcome="unknown"}
             ) >= 10
@@ -88,10 +91,10 @@ groups:
       - alert: PhasetreeRequestsRejected
         # By pod, since a refusal may name no model.
         expr: |
-          sum by (instance, phasetree_instance) (
+          sum by (cluster, k8s_namespace_name, instance, phasetree_instance) (
             increase(phasetree_requests_finished_total{phasetree_outcome="rejected"}[5m])
           ) / (
-            sum by (instance, phasetree_instance) (increase(phasetree_requests_finished_total[5m])) >= 10
+            sum by (cluster, k8s_namespace_name, instance, phasetree_instance) (increase(phasetree_requests_finished_total[5m])) >= 10
           ) > 0.05 # threshold
         for: 5m
         labels: {severity: critical}
@@ -118,6 +121,36 @@ groups:
           summary: "The gateway replica at {{ $labels.instance }} cannot be scraped"
           description: Its share of the engines has no metrics until it is back.
 
+      - alert: PhasetreeReplicaMissing
+        # A pod that is pending, or that pushed its metrics, has no up. If none
+        # reports, the count is that of the last hour.
+        expr: |
+          (
+            max by (cluster, group) (otelcol_inference_replicas) - count by (cluster, group) (otelcol_inference_replicas)
+            or max by (cluster, group) (max_over_time(otelcol_inference_replicas[1h]))
+          ) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} of the replicas of {{ $labels.group }} do not report"
+          description: Their share of the engines has no metrics and no alerts. Look for a pod that is pending, crashing or scaled away, or that cannot push its metrics.
+
+      - alert: PhasetreeTargetsUnseen
+        expr: max by (cluster, job, instance, reason) (otelcol_inference_blind_spots) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Some engines may have no metrics: {{ $labels.reason }}"
+          description: A page is of no known engine, a pod names no port, or pods cannot be watched. The collector's log has the name and the remedy.
+
+      - alert: PhasetreeSuffixesMissing
+        expr: group by (cluster) (phasetree_tokens_output)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Metrics arrive without _total and _seconds
+          description: Most alerts and panels find nothing. Turn on the backend's OTLP suffixes, in Mimir with -distributor.otel-metric-suffixes-enabled, or use remote write.
+
       - alert: PhasetreeNoMetrics
         expr: absent(up{phasetree_instance!=""}) and absent(phasetree_requests_finished_total)
         for: 15m
@@ -129,26 +162,68 @@ groups:
       - alert: PhasetreeTracingOff
         # By engine, since spans that cannot be matched to a pod are still traces.
         expr: |
-          sum by (phasetree_engine) (
+          sum by (cluster, k8s_namespace_name, phasetree_engine) (
             increase(phasetree_requests_finished_total{phasetree_outcome!="rejected", phasetree_engine=~"vllm|sglang|tensorrt_llm|triton|tgi|dynamo"}[1h]) # generated: engines with spans
           ) > 2000 # threshold
-          unless on (phasetree_engine) increase(phasetree_requests_traced_total[1h]) > 0
+          unless on (cluster, k8s_namespace_name, phasetree_engine) increase(phasetree_requests_traced_total[1h]) > 0
+          unless on (cluster, phasetree_engine) increase(phasetree_requests_traced_total{k8s_namespace_name=""}[1h]) > 0
         for: 15m
         labels: {severity: info}
         annotations:
           summary: "{{ $labels.phasetree_engine }} finishes requests but no traces arrive"
           description: Run phasetree doctor on one of its pods for the flags that are missing.
 
+      - alert: PhasetreeSpansUnmatched
+        expr: |
+          sum by (cluster, job, instance, engine, result) (increase({__name__=~"otelcol_inference_joins(_total)?", result!="joined"}[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Spans of {{ $labels.engine }} get no pod, model or role"
+          description: Their server is no target, or a mesh or an agent hides its address. Widen the selector, or give the engine k8s.pod.uid in OTEL_RESOURCE_ATTRIBUTES.
+
+      - alert: PhasetreeUploadsRefused
+        expr: |
+          (
+            sum by (cluster, job, instance, reason) (
+              increase({__name__=~"otelcol_inference_otlp_refusals(_total)?"}[10m]) > 0
+              or (
+                {__name__=~"otelcol_inference_otlp_refusals(_total)?"} > 0
+                unless last_over_time({__name__=~"otelcol_inference_otlp_refusals(_total)?"}[1h] offset 10m)
+              )
+            )
+            or
+            sum by (cluster, job, instance, reason) (
+              increase({__name__=~"otelcol_otlp_gate_refusals(_total)?"}[10m]) > 0
+              or (
+                {__name__=~"otelcol_otlp_gate_refusals(_total)?"} > 0
+                unless last_over_time({__name__=~"otelcol_otlp_gate_refusals(_total)?"}[1h] offset 10m)
+              )
+            )
+            or
+            sum by (cluster, job, instance, receiver) (
+              increase({__name__=~"otelcol_receiver_refused_spans(_total)?"}[10m]) > 0
+              or (
+                {__name__=~"otelcol_receiver_refused_spans(_total)?"} > 0
+                unless last_over_time({__name__=~"otelcol_receiver_refused_spans(_total)?"}[1h] offset 10m)
+              )
+            )
+          ) and on (cluster, job, instance) {__name__=~"otelcol_(inference|processor_phasetree)_.+"}
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} refuses what engines send"
+          description: With the reason too_large or malformed, the spans are lost. Otherwise memory or the queue is full, or an upload stalled, and the sender may retry.
+
       - alert: PhasetreeExportsRefused
         # The counter appears with the first refusal, which increase() cannot see.
         expr: |
-          sum by (job, instance, exporter, reason) (
+          sum by (cluster, job, instance, exporter, reason) (
             increase({__name__=~"otelcol_exporter_send_failed_spans(_total)?"}[10m]) > 0
             or (
               {__name__=~"otelcol_exporter_send_failed_spans(_total)?"} > 0
               unless last_over_time({__name__=~"otelcol_exporter_send_failed_spans(_total)?"}[1h] offset 10m)
             )
-          ) and on (job, instance) target_info{service_name="otelcol-phasetree"}
+          ) and on (cluster, job, instance) {__name__=~"otelcol_(inference|processor_phasetree)_.+"}
         labels: {severity: warning}
         annotations:
           summary: "Acknowledged spans for {{ $labels.exporter }} are lost"
@@ -157,8 +232,8 @@ groups:
       - alert: PhasetreeExportsStalled
         expr: |
           min_over_time(otelcol_exporter_queue_size{data_type="traces"}[5m]) > 0
-          and on (job, instance) target_info{service_name="otelcol-phasetree"}
-          unless on (job, instance, exporter) increase({__name__=~"otelcol_exporter_sent_spans(_total)?"}[5m]) > 0
+          and on (cluster, job, instance) {__name__=~"otelcol_(inference|processor_phasetree)_.+"}
+          unless on (cluster, job, instance, exporter) increase({__name__=~"otelcol_exporter_sent_spans(_total)?"}[5m]) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -167,13 +242,13 @@ groups:
 
       - alert: PhasetreeSendersRefused
         expr: |
-          sum by (job, instance, exporter) (
+          sum by (cluster, job, instance, exporter) (
             increase({__name__=~"otelcol_exporter_enqueue_failed_spans(_total)?"}[10m]) > 0
             or (
               {__name__=~"otelcol_exporter_enqueue_failed_spans(_total)?"} > 0
               unless last_over_time({__name__=~"otelcol_exporter_enqueue_failed_spans(_total)?"}[1h] offset 10m)
             )
-          ) and on (job, instance) target_info{service_name="otelcol-phasetree"}
+          ) and on (cluster, job, instance) {__name__=~"otelcol_(inference|processor_phasetree)_.+"}
         labels: {severity: warning}
         annotations:
           summary: "The queue of {{ $labels.exporter }}, or its disk, is full"
@@ -181,7 +256,7 @@ groups:
 
       - alert: PhasetreePhasesLost
         expr: |
-          sum by (job, instance) (
+          sum by (cluster, job, instance) (
             increase({__name__=~"otelcol_processor_phasetree_late_dropped(_total)?"}[10m]) > 0
             or (
               {__name__=~"otelcol_processor_phasetree_late_dropped(_total)?"} > 0
@@ -189,7 +264,15 @@ groups:
             )
           )
           or
-          sum by (job, instance) (
+          sum by (cluster, job, instance) (
+            increase({__name__=~"otelcol_processor_phasetree_evictions(_total)?", reason="capacity"}[10m]) > 0
+            or (
+              {__name__=~"otelcol_processor_phasetree_evictions(_total)?", reason="capacity"} > 0
+              unless last_over_time({__name__=~"otelcol_processor_phasetree_evictions(_total)?", reason="capacity"}[1h] offset 10m)
+            )
+          )
+          or
+          sum by (cluster, job, instance) (
             increase({__name__=~"otelcol_inference_proxy_requests_dropped(_total)?"}[10m]) > 0
             or (
               {__name__=~"otelcol_inference_proxy_requests_dropped(_total)?"} > 0
@@ -199,12 +282,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Spans that the collector made are lost
-          description: Late phases, or the proxy's spans, were refused for too long. Check the queue and the collector's memory.
+          description: Late phases, or the proxy's spans, were refused for too long, or too many requests were running. Check the queue and the collector's memory.
 
       - alert: PhasetreeQueueFilling
         expr: |
           otelcol_exporter_queue_size / otelcol_exporter_queue_capacity > 0.5 # threshold
-          and on (job, instance) target_info{service_name="otelcol-phasetree"}
+          and on (cluster, job, instance) {__name__=~"otelcol_(inference|processor_phasetree)_.+"}
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -276,9 +276,9 @@ tests:
   - name: the backend refuses spans
     interval: 1m
     input_series:
-      - {series: 'target_info{instance="first", service_name="otelcol-phasetree"}', values: 1x40}
+      - {series: 'otelcol_inference_targets{instance="first"}', values: 1x40}
       - {series: 'otelcol_exporter_send_failed_spans{instance="first", exporter="otlp_grpc", reason="damaged"}', values: _x15 7x25}
-      - {series: 'target_info{instance="pushed", service_name="otelcol-phasetree"}', values: 1x40}
+      - {series: 'otelcol_inference_targets{instance="pushed"}', values: 1x40}
       - {series: 'otelcol_exporter_send_failed_spans_total{instance="pushed", exporter="otlp_grpc"}', values: 0x15 9x25}
       # Quiet: another collector.
       - {series: 'target_info{instance="other", service_name="otelcol"}', values: 1x40}
@@ -301,7 +301,7 @@ tests:
   - name: spans wait, are refused, or are dropped
     interval: 1m
     input_series:
-      - {series: 'target_info{instance="a", service_name="otelcol-phasetree"}', values: 1x40}
+      - {series: 'otelcol_inference_targets{instance="a"}', values: 1x40}
       - {series: 'otelcol_exporter_queue_size{instance="a", exporter="stalled", data_type="traces"}', values: 5x40}
       - {series: 'otelcol_exporter_sent_spans{instance="a", exporter="stalled"}', values: 9x40}
       - {series: 'otelcol_exporter_enqueue_failed_spans{instance="a", exporter="stalled"}', values: _x15 7x25}
@@ -334,18 +334,18 @@ tests:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations: &lost
               summary: Spans that the collector made are lost
-              description: Late phases, or the proxy's spans, were refused for too long. Check the queue and the collector's memory.
+              description: Late phases, or the proxy's spans, were refused for too long, or too many requests were running. Check the queue and the collector's memory.
           - exp_labels: {severity: warning, instance: b}
             exp_annotations: *lost
 
   - name: the queue fills
     interval: 1m
     input_series:
-      - {series: 'target_info{instance="a", service_name="otelcol-phasetree"}', values: 1x40}
+      - {series: 'otelcol_inference_targets{instance="a"}', values: 1x40}
       - {series: 'otelcol_exporter_queue_size{instance="a", exporter="otlp_grpc"}', values: 80x30}
       - {series: 'otelcol_exporter_queue_capacity{instance="a", exporter="otlp_grpc"}', values: 100x30}
       # Quiet: a short outage, and another collector.
-      - {series: 'target_info{instance="b", service_name="otelcol-phasetree"}', values: 1x40}
+      - {series: 'otelcol_inference_targets{instance="b"}', values: 1x40}
       - {series: 'otelcol_exporter_queue_size{instance="b", exporter="otlp_grpc"}', values: 0x16 80 80 0x10}
       - {series: 'otelcol_exporter_queue_capacity{instance="b", exporter="otlp_grpc"}', values: 100x30}
       - {series: 'target_info{instance="other", service_name="otelcol"}', values: 1x40}
@@ -360,3 +360,87 @@ tests:
             exp_annotations:
               summary: The queue of otlp_grpc is 80% full
               description: The backend is away or too slow. Nothing is lost until the queue is full and senders give up.
+
+  - name: sight of targets is lost
+    interval: 1m
+    input_series:
+      - {series: 'otelcol_inference_replicas{group="a/pending", instance="a.0"}', values: 3x40}
+      - {series: 'otelcol_inference_replicas{group="b/gone", instance="b.0"}', values: 1x10 stale}
+      - {series: 'otelcol_inference_blind_spots{instance="a.0", reason="no_port"}', values: 1x40}
+      - {series: 'phasetree_tokens_output{instance="a", cluster="mimir"}', values: 0+9x40}
+      # Quiet: scaled down, and nothing unseen.
+      - {series: 'otelcol_inference_replicas{group="c/smaller", instance="c.0"}', values: 2x10 1x30}
+      - {series: 'otelcol_inference_replicas{group="c/smaller", instance="c.1"}', values: 2x10 stale}
+      - {series: 'otelcol_inference_blind_spots{instance="a.0", reason="cannot_watch"}', values: 0x40}
+    alert_rule_test:
+      - {alertname: PhasetreeReplicaMissing, eval_time: 4m, exp_alerts: []}
+      - {alertname: PhasetreeTargetsUnseen, eval_time: 4m, exp_alerts: []}
+      - {alertname: PhasetreeSuffixesMissing, eval_time: 4m, exp_alerts: []}
+      - alertname: PhasetreeReplicaMissing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, group: a/pending}
+            exp_annotations:
+              summary: 2 of the replicas of a/pending do not report
+              description: &missing Their share of the engines has no metrics and no alerts. Look for a pod that is pending, crashing or scaled away, or that cannot push its metrics.
+          - exp_labels: {severity: warning, group: b/gone}
+            exp_annotations: {summary: 1 of the replicas of b/gone do not report, description: *missing}
+      - alertname: PhasetreeTargetsUnseen
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a.0, reason: no_port}
+            exp_annotations:
+              summary: "Some engines may have no metrics: no_port"
+              description: A page is of no known engine, a pod names no port, or pods cannot be watched. The collector's log has the name and the remedy.
+      - alertname: PhasetreeSuffixesMissing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: mimir}
+            exp_annotations:
+              summary: Metrics arrive without _total and _seconds
+              description: Most alerts and panels find nothing. Turn on the backend's OTLP suffixes, in Mimir with -distributor.otel-metric-suffixes-enabled, or use remote write.
+
+  - name: spans are refused at the gate, or fit no target
+    interval: 1m
+    input_series:
+      - {series: 'otelcol_inference_joins{instance="a", engine="vllm", result="unknown_sender"}', values: 0+9x40}
+      - {series: 'otelcol_inference_otlp_refusals{instance="a", reason="too_large"}', values: _x15 1x25}
+      - {series: 'otelcol_otlp_gate_refusals_total{instance="a", reason="busy"}', values: 2x15 3x25}
+      # Quiet: matched, unmatched while a pod started, and another collector.
+      - {series: 'otelcol_inference_joins{instance="a", engine="vllm", result="joined"}', values: 0+9x40}
+      - {series: 'otelcol_inference_joins{instance="a", engine="tgi", result="unknown_sender"}', values: 0x10 5x30}
+      - {series: 'otelcol_receiver_refused_spans{instance="other", receiver="otlp"}', values: 0+9x40}
+    alert_rule_test:
+      - {alertname: PhasetreeSpansUnmatched, eval_time: 10m, exp_alerts: []}
+      - {alertname: PhasetreeUploadsRefused, eval_time: 35m, exp_alerts: []}
+      - alertname: PhasetreeSpansUnmatched
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, engine: vllm, result: unknown_sender}
+            exp_annotations:
+              summary: Spans of vllm get no pod, model or role
+              description: Their server is no target, or a mesh or an agent hides its address. Widen the selector, or give the engine k8s.pod.uid in OTEL_RESOURCE_ATTRIBUTES.
+      - alertname: PhasetreeUploadsRefused
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, reason: too_large}
+            exp_annotations: &refused
+              summary: a refuses what engines send
+              description: With the reason too_large or malformed, the spans are lost. Otherwise memory or the queue is full, or an upload stalled, and the sender may retry.
+          - exp_labels: {severity: warning, instance: a, reason: busy}
+            exp_annotations: *refused
+
+  - name: namespaces and clusters are kept apart
+    interval: 1m
+    input_series:
+      - {series: 'phasetree_requests_finished_total{cluster="eu", k8s_namespace_name="prod", gen_ai_request_model="chat", phasetree_outcome="error"}', values: 0+10x30}
+      - {series: 'phasetree_requests_finished_total{cluster="eu", k8s_namespace_name="test", gen_ai_request_model="chat", phasetree_outcome="success"}', values: 0+900x30}
+      - {series: 'phasetree_requests_finished_total{cluster="us", k8s_namespace_name="prod", gen_ai_request_model="chat", phasetree_outcome="success"}', values: 0+900x30}
+    alert_rule_test:
+      - alertname: PhasetreeRequestsFailing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical, cluster: eu, k8s_namespace_name: prod, gen_ai_request_model: chat}
+            exp_annotations:
+              summary: 100% of requests for chat fail
+              description: Find the pods with errors and read their logs. Requests whose client left are no errors.

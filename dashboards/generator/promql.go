@@ -8,10 +8,12 @@ import (
 
 // Labels, as Prometheus spells them.
 const (
-	engine = "phasetree_engine"
-	model  = "gen_ai_request_model"
-	role   = "phasetree_role"
-	pod    = "phasetree_instance"
+	cluster   = "cluster"
+	namespace = "k8s_namespace_name"
+	engine    = "phasetree_engine"
+	model     = "gen_ai_request_model"
+	role      = "phasetree_role"
+	pod       = "phasetree_instance"
 	// server is a pod's name with its namespace, on metrics from pages and from spans alike.
 	server  = "instance"
 	phase   = "phasetree_phase"
@@ -31,7 +33,7 @@ type group []string
 var (
 	// Engines are never added together: their buckets differ, and a router
 	// counts the requests of the engines behind it.
-	perModel = group{engine, model}
+	perModel = group{cluster, namespace, engine, model}
 	// The legs of a disaggregated request do different work.
 	perRole = perModel.and(role)
 	perPod  = perRole.and(pod, server)
@@ -46,7 +48,10 @@ type query struct{ expr, legend string }
 
 // show names each line of an expression by the group's labels.
 func (g group) show(format string, args ...any) query {
-	shown := slices.DeleteFunc(slices.Clone(g), func(label string) bool { return label == pod }) // server has the name too.
+	shown := slices.DeleteFunc(slices.Clone(g), func(label string) bool {
+		// server has the pod's name and its namespace.
+		return label == pod || label == namespace && slices.Contains(g, server)
+	})
 	return query{fmt.Sprintf(format, args...), "{{" + strings.Join(shown, "}} {{") + "}}"}
 }
 
@@ -58,7 +63,7 @@ func (q query) top() query { return query{"topk(10, " + q.expr + ")", q.legend} 
 
 // series selects a metric within what the dashboard's variables allow.
 func series(name string, matchers ...string) string {
-	chosen := []string{engine + `=~"$engine"`, model + `=~"$model"`, pod + `=~"$pod"`}
+	chosen := []string{cluster + `=~"$cluster"`, namespace + `=~"$namespace"`, engine + `=~"$engine"`, model + `=~"$model"`, pod + `=~"$pod"`}
 	return name + "{" + strings.Join(append(chosen, matchers...), ", ") + "}"
 }
 
@@ -69,7 +74,7 @@ func rate(name string, matchers ...string) string {
 // frontmost leaves out the Dynamo workers whose page names no engine of its
 // own, since they report their frontend's requests again under the same labels.
 func frontmost(expr string) string {
-	return fmt.Sprintf(`%s unless on (instance) %s{%s="dynamo", %s="unknown"}`, expr, finished, engine, outcome)
+	return fmt.Sprintf(`%s unless on (cluster, instance) %s{%s="dynamo", %s="unknown"}`, expr, finished, engine, outcome)
 }
 
 func (g group) sum(expr string) query { return g.show("sum by (%s) (%s)", g, expr) }
@@ -101,12 +106,12 @@ func (g group) quantile(q float64, histogram string, matchers ...string) query {
 // own selects a counter of the collector itself, whose name has the suffix or
 // not, depending on how it reached Prometheus.
 func own(name string) string {
-	return `rate({__name__=~"otelcol_` + name + `(_total)?"}[$__rate_interval])`
+	return `rate({__name__=~"otelcol_` + name + `(_total)?", cluster=~"$cluster"}[$__rate_interval])`
 }
 
 // ours leaves out the other collectors that Prometheus scrapes.
 func ours(expr string) string {
-	return expr + ` and on (job, instance) target_info{service_name="otelcol-phasetree"}`
+	return expr + ` and on (cluster, job, instance) {__name__=~"otelcol_(inference|processor_phasetree)_.+", cluster=~"$cluster"}`
 }
 
 // rare shows a counter that appears with its first event as zero until then,

@@ -34,9 +34,11 @@ const (
 var requests = frontmost(rate(finished, once, admitted))
 
 var variables = []struct{ name, label, from string }{
+	{"cluster", cluster, "{" + anyServer + ", " + pod + `!=""}`},
+	{"namespace", namespace, "{" + anyServer + ", " + cluster + `=~"$cluster"}`},
 	{"engine", engine, "{" + anyServer + "}"},
 	{"model", model, `{__name__=~"` + running + "|" + finished + "|" + traced + `", ` + engine + `=~"$engine"}`},
-	{"pod", pod, "{" + anyServer + ", " + engine + `=~"$engine"}`},
+	{"pod", pod, "{" + anyServer + ", " + namespace + `=~"$namespace", ` + engine + `=~"$engine"}`},
 	{"phase", phase, tracedPhase + "_count"},
 }
 

@@ -42,7 +42,7 @@ func TestInstallExamples(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r, said := c.Install(t, "strict", name, kube.Example(t, name))
 			assert.NotContains(t, said, "Warning")
-			assert.Regexp(t, `vLLM +--otlp-traces-endpoint https?://`+r.StatefulSet.Name+`\.strict\.svc:\d+`, said)
+			assert.Regexp(t, `vLLM\s+--otlp-traces-endpoint https?://`+r.StatefulSet.Name+`\.strict\.svc:\d+`, said)
 		})
 	}
 

@@ -29,7 +29,7 @@ type board struct {
 		}
 	}
 	Templating struct {
-		List []struct{ Type, Query string }
+		List []struct{ Name, Type, Query string }
 	}
 }
 
@@ -44,7 +44,7 @@ type view struct {
 // expand does to a query what Grafana does, with every variable at All.
 func (v view) expand(expr string) string {
 	return strings.NewReplacer("$__rate_interval", model.Duration(v.window).String(),
-		"$engine", ".*", "$model", ".*", "$pod", ".*", "$phase", ".*").Replace(expr)
+		"$cluster", ".*", "$namespace", ".*", "$engine", ".*", "$model", ".*", "$pod", ".*", "$phase", ".*").Replace(expr)
 }
 
 func (v view) query(t *testing.T, expr string) model.Vector {
@@ -97,7 +97,8 @@ func TestDashboard(t *testing.T) {
 
 	t.Run("every variable has values", func(t *testing.T) {
 		for _, variable := range v.Templating.List {
-			if variable.Type == "query" {
+			// These engines are no pods. The chart's tests cover those two.
+			if variable.Type == "query" && variable.Name != "cluster" && variable.Name != "namespace" {
 				selector, label := captured(`\((.*), \w+\)$`, variable.Query)[0], captured(`(\w+)\)$`, variable.Query)[0]
 				values, err := testbed.PrometheusAPI[[]string](t.Context(), v.Prometheus, "label/"+label+"/values", url.Values{"match[]": {v.expand(selector)}})
 				require.NoError(t, err)
@@ -174,7 +175,10 @@ func TestDashboard(t *testing.T) {
 		names, err := testbed.PrometheusAPI[[]string](t.Context(), v.Prometheus, "label/__name__/values", nil)
 		require.NoError(t, err)
 		// Some of these appear only with their first event.
-		names = append(names, captured(`### (otelcol_\w+)`, read(t, "processor", "phasetreeprocessor", "documentation.md"))...)
+		for _, component := range []string{"processor/phasetreeprocessor", "receiver/inferencereceiver", "receiver/inferenceproxyreceiver", "extension/otlpgateextension"} {
+			names = append(names, captured(`### (otelcol_\w+)`, read(t, component, "documentation.md"))...)
+		}
+		names = append(names, "otelcol_exporter_send_failed_spans", "otelcol_exporter_enqueue_failed_spans")
 		used := fmt.Sprint(v.Panels, read(t, "dashboards", "alerts.yaml"))
 		assert.Subset(t, names, captured(`\b(otelcol_\w+|(?:phasetree|gen_ai)_\w+_(?:total|bucket|count|sum|ratio))\b`, used))
 	})

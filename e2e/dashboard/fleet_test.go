@@ -4,11 +4,11 @@ package dashboard
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -18,9 +18,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/collector/consumer"
-	"go.opentelemetry.io/collector/consumer/consumererror"
 	"go.opentelemetry.io/collector/consumer/consumertest"
 	"go.opentelemetry.io/collector/pdata/ptrace"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/phasetree/phasetree/internal/model/attr"
 	"github.com/phasetree/phasetree/internal/testing/testbed"
@@ -32,7 +33,7 @@ type fleet struct {
 	testbed.Prometheus
 	otlp   string
 	rounds atomic.Int64
-	// refusing makes the trace backend refuse for good.
+	// refusing makes the trace backend refuse prefill spans for good, while it takes the others.
 	refusing atomic.Bool
 }
 
@@ -68,9 +69,9 @@ func startFleet(t *testing.T) *fleet {
 	}
 
 	backend, metrics, telemetry := testbed.FreeAddress(t), testbed.FreeAddress(t), testbed.FreeAddress(t)
-	traces, err := consumer.NewTraces(func(context.Context, ptrace.Traces) error {
-		if f.refusing.Load() {
-			return consumererror.NewPermanent(errors.New("no"))
+	traces, err := consumer.NewTraces(func(_ context.Context, batch ptrace.Traces) error {
+		if f.refusing.Load() && slices.ContainsFunc(testbed.Spans(batch), func(s testbed.Span) bool { return s.Attr(attr.Phase) == "prefill" }) {
+			return status.Error(codes.InvalidArgument, "no")
 		}
 		return nil
 	})

@@ -12,7 +12,10 @@
 {{- end }}
 {{- $_ := set $rule "expr" (regexReplaceAllLiteral $threshold $rule.expr (toString (get $.Values.alerts.thresholds $rule.alert))) }}
 {{- end }}
-{{- $_ := set $rule "labels" (merge (deepCopy $.Values.alerts.ruleLabels) $rule.labels) }}
+{{- /* An AlertmanagerConfig gets only the alerts of its namespace: the engine's, or else the gateway's. */}}
+{{- $where := dict "namespace" (printf "{{ or $labels.k8s_namespace_name %q }}" $.Release.Namespace) }}
+{{- with $.Values.cluster }}{{ $_ := set $where "cluster" (printf "{{ or $labels.cluster %q }}" .) }}{{ end }}
+{{- $_ := set $rule "labels" (merge (deepCopy $.Values.alerts.ruleLabels) $rule.labels $where) }}
 {{- with $.Values.alerts.runbookURL }}{{ $_ := set $rule.annotations "runbook_url" (replace "{alert}" $rule.alert .) }}{{ end }}
 {{- if not (has $rule.alert $.Values.alerts.disabled) }}{{ $kept = append $kept $rule }}{{ end }}
 {{- end }}
