@@ -1,7 +1,7 @@
 # Latency alerts read scraped histograms, since traces are sampled, and one pod
 # at a time, since bucket bounds differ. The chart's alerts.thresholds replaces
 # the numbers marked "threshold", and make generate the lists marked "generated".
-# Other collectors have otelcol_exporter_ series too, so rules join on names that
+# Other collectors have exporters' series too, so rules join on names that
 # only ours has. The labels of target_info differ from one Prometheus to the next.
 groups:
   - name: phasetree-engines

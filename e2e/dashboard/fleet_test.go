@@ -9,7 +9,6 @@ import (
 	"net/http/httptest"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -62,7 +61,7 @@ func startFleet(t *testing.T) *fleet {
 		{"llama", "", testbed.Page(t, "llama.cpp")},
 	} {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-			_, _ = fmt.Fprint(w, multiplied(e.page, f.rounds.Load()))
+			_, _ = fmt.Fprint(w, testbed.Multiplied(e.page, f.rounds.Load()))
 		}))
 		t.Cleanup(server.Close)
 		targets += fmt.Sprintf(", {name: %s, role: %q, endpoint: %q}", e.name, e.role, server.URL)
@@ -90,24 +89,6 @@ func startFleet(t *testing.T) *fleet {
 		"alerts.yaml", testbed.Path(t, "dashboards", "alerts.yaml"),
 	).Replace(read(t, "deploy", "compose", "prometheus.yml")))
 	return f
-}
-
-// multiplied scales a page's counters and histograms.
-func multiplied(page string, by int64) string {
-	var out strings.Builder
-	var grows bool
-	for line := range strings.Lines(page) {
-		line = strings.TrimSpace(line)
-		if strings.HasPrefix(line, "# TYPE") {
-			grows = strings.HasSuffix(line, " counter") || strings.HasSuffix(line, " histogram")
-		}
-		cut := strings.LastIndexByte(line, ' ') + 1
-		if value, err := strconv.ParseFloat(line[cut:], 64); err == nil && grows && !strings.HasPrefix(line, "#") {
-			line = fmt.Sprint(line[:cut], value*float64(by))
-		}
-		out.WriteString(line + "\n")
-	}
-	return out.String()
 }
 
 // work does a round, and waits until Prometheus has it.

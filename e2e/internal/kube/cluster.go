@@ -99,12 +99,15 @@ func (c *Cluster) AddNamespace(tb testing.TB, name string, labels map[string]str
 	require.NoError(tb, err)
 }
 
-// AddPod makes a running pod that stands for a server of the test.
-func (c *Cluster) AddPod(tb testing.TB, meta metav1.ObjectMeta, server netip.AddrPort) {
+// AddPod makes a running pod that stands for a server of the test. It declares the server's port, unless that is 0 or others are given.
+func (c *Cluster) AddPod(tb testing.TB, meta metav1.ObjectMeta, server netip.AddrPort, ports ...corev1.ContainerPort) {
 	tb.Helper()
 	pods := c.Core.Pods(meta.Namespace)
+	if len(ports) == 0 && server.Port() != 0 {
+		ports = []corev1.ContainerPort{{ContainerPort: int32(server.Port())}}
+	}
 	pod, err := pods.Create(tb.Context(), &corev1.Pod{ObjectMeta: meta, Spec: corev1.PodSpec{Containers: []corev1.Container{
-		{Name: "engine", Image: "none", Ports: []corev1.ContainerPort{{ContainerPort: int32(server.Port())}}},
+		{Name: "engine", Image: "none", Ports: ports},
 	}}}, metav1.CreateOptions{})
 	require.NoError(tb, err)
 	pod.Status.Phase, pod.Status.PodIP = corev1.PodRunning, server.Addr().String()

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -138,4 +139,22 @@ func texts(attributes pcommon.Map) map[string]string {
 		texts[key] = value.AsString()
 	}
 	return texts
+}
+
+// Multiplied scales a page's counters and histograms.
+func Multiplied(page string, by int64) string {
+	var out strings.Builder
+	var grows bool
+	for line := range strings.Lines(page) {
+		line = strings.TrimSpace(line)
+		if strings.HasPrefix(line, "# TYPE") {
+			grows = strings.HasSuffix(line, " counter") || strings.HasSuffix(line, " histogram")
+		}
+		cut := strings.LastIndexByte(line, ' ') + 1
+		if value, err := strconv.ParseFloat(line[cut:], 64); err == nil && grows && !strings.HasPrefix(line, "#") {
+			line = fmt.Sprint(line[:cut], value*float64(by))
+		}
+		out.WriteString(line + "\n")
+	}
+	return out.String()
 }

@@ -14,13 +14,13 @@ import (
 type Prometheus struct{ URL string }
 
 // StartPrometheus starts a Prometheus that ends with the test.
-func StartPrometheus(tb testing.TB, config string) Prometheus {
+func StartPrometheus(tb testing.TB, config string, flags ...string) Prometheus {
 	tb.Helper()
 	address := FreeAddress(tb)
-	Start(tb, nil, Tool(tb, "prometheus3"),
+	Start(tb, nil, Tool(tb, "prometheus3"), append(flags,
 		"--config.file", WriteFile(tb, "prometheus.yml", config), "--storage.tsdb.path", tb.TempDir(),
 		"--web.listen-address", address, "--web.enable-remote-write-receiver", "--web.enable-otlp-receiver",
-		"--enable-feature=exemplar-storage")
+		"--enable-feature=exemplar-storage")...)
 	AwaitPage(tb, "http://"+address+"/-/ready")
 	return Prometheus{"http://" + address}
 }
