@@ -49,7 +49,9 @@ exporters:
   - gomod: go.opentelemetry.io/collector/exporter/nopexporter v0.165.0
   - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/exporter/fileexporter v0.165.0
   - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/exporter/prometheusexporter v0.165.0
-  - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/exporter/prometheusremotewriteexporter v0.165.0
+  - gomod: github.com/phasetree/phasetree v0.0.0
+    import: github.com/phasetree/phasetree/exporter/prometheusremotewriteexporter
+    name: prometheusremotewriteexporter
 extensions:
   - gomod: github.com/phasetree/phasetree v0.0.0
     import: github.com/phasetree/phasetree/extension/otlpgateextension

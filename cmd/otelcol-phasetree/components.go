@@ -5,7 +5,6 @@ package main
 import (
 	fileexporter "github.com/open-telemetry/opentelemetry-collector-contrib/exporter/fileexporter"
 	prometheusexporter "github.com/open-telemetry/opentelemetry-collector-contrib/exporter/prometheusexporter"
-	prometheusremotewriteexporter "github.com/open-telemetry/opentelemetry-collector-contrib/exporter/prometheusremotewriteexporter"
 	basicauthextension "github.com/open-telemetry/opentelemetry-collector-contrib/extension/basicauthextension"
 	bearertokenauthextension "github.com/open-telemetry/opentelemetry-collector-contrib/extension/bearertokenauthextension"
 	healthcheckextension "github.com/open-telemetry/opentelemetry-collector-contrib/extension/healthcheckextension"
@@ -19,18 +18,6 @@ import (
 	transformprocessor "github.com/open-telemetry/opentelemetry-collector-contrib/processor/transformprocessor"
 	filelogreceiver "github.com/open-telemetry/opentelemetry-collector-contrib/receiver/filelogreceiver"
 	kafkareceiver "github.com/open-telemetry/opentelemetry-collector-contrib/receiver/kafkareceiver"
-	dynamoconnector "github.com/phasetree/phasetree/connector/dynamoconnector"
-	phasemetricsconnector "github.com/phasetree/phasetree/connector/phasemetricsconnector"
-	kafkaexporter "github.com/phasetree/phasetree/exporter/kafkaexporter"
-	otlpgrpcexporter "github.com/phasetree/phasetree/exporter/otlpgrpcexporter"
-	otlphttpexporter "github.com/phasetree/phasetree/exporter/otlphttpexporter"
-	waterfallexporter "github.com/phasetree/phasetree/exporter/waterfallexporter"
-	filestorageextension "github.com/phasetree/phasetree/extension/filestorageextension"
-	noredirectextension "github.com/phasetree/phasetree/extension/noredirectextension"
-	otlpgateextension "github.com/phasetree/phasetree/extension/otlpgateextension"
-	phasetreeprocessor "github.com/phasetree/phasetree/processor/phasetreeprocessor"
-	inferenceproxyreceiver "github.com/phasetree/phasetree/receiver/inferenceproxyreceiver"
-	inferencereceiver "github.com/phasetree/phasetree/receiver/inferencereceiver"
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/connector"
 	"go.opentelemetry.io/collector/exporter"
@@ -43,6 +30,20 @@ import (
 	"go.opentelemetry.io/collector/receiver"
 	otlpreceiver "go.opentelemetry.io/collector/receiver/otlpreceiver"
 	otelconftelemetry "go.opentelemetry.io/collector/service/telemetry/otelconftelemetry"
+
+	dynamoconnector "github.com/phasetree/phasetree/connector/dynamoconnector"
+	phasemetricsconnector "github.com/phasetree/phasetree/connector/phasemetricsconnector"
+	kafkaexporter "github.com/phasetree/phasetree/exporter/kafkaexporter"
+	otlpgrpcexporter "github.com/phasetree/phasetree/exporter/otlpgrpcexporter"
+	otlphttpexporter "github.com/phasetree/phasetree/exporter/otlphttpexporter"
+	prometheusremotewriteexporter "github.com/phasetree/phasetree/exporter/prometheusremotewriteexporter"
+	waterfallexporter "github.com/phasetree/phasetree/exporter/waterfallexporter"
+	filestorageextension "github.com/phasetree/phasetree/extension/filestorageextension"
+	noredirectextension "github.com/phasetree/phasetree/extension/noredirectextension"
+	otlpgateextension "github.com/phasetree/phasetree/extension/otlpgateextension"
+	phasetreeprocessor "github.com/phasetree/phasetree/processor/phasetreeprocessor"
+	inferenceproxyreceiver "github.com/phasetree/phasetree/receiver/inferenceproxyreceiver"
+	inferencereceiver "github.com/phasetree/phasetree/receiver/inferencereceiver"
 )
 
 type aliasProvider interface{ DeprecatedAlias() component.Type }
@@ -132,7 +133,7 @@ func components() (otelcol.Factories, error) {
 		nopexporter.NewFactory().Type():                   "go.opentelemetry.io/collector/exporter/nopexporter v0.165.0",
 		fileexporter.NewFactory().Type():                  "github.com/open-telemetry/opentelemetry-collector-contrib/exporter/fileexporter v0.165.0",
 		prometheusexporter.NewFactory().Type():            "github.com/open-telemetry/opentelemetry-collector-contrib/exporter/prometheusexporter v0.165.0",
-		prometheusremotewriteexporter.NewFactory().Type(): "github.com/open-telemetry/opentelemetry-collector-contrib/exporter/prometheusremotewriteexporter v0.165.0",
+		prometheusremotewriteexporter.NewFactory().Type(): "github.com/phasetree/phasetree v0.0.0",
 	})
 
 	factories.Processors, err = otelcol.MakeFactoryMap[processor.Factory](

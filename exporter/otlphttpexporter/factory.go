@@ -13,6 +13,7 @@ import (
 	"go.opentelemetry.io/collector/exporter/xexporter"
 
 	"github.com/phasetree/phasetree/exporter/otlphttpexporter/internal/metadata"
+	"github.com/phasetree/phasetree/internal/base/endpoint"
 	"github.com/phasetree/phasetree/internal/delivery/backend"
 	"github.com/phasetree/phasetree/internal/delivery/export"
 )
@@ -40,7 +41,7 @@ func createDefaultConfig() component.Config {
 func hidingKeys[E any](create func(context.Context, exporter.Settings, component.Config) (E, error)) func(context.Context, exporter.Settings, component.Config) (E, error) {
 	return func(ctx context.Context, set exporter.Settings, config component.Config) (E, error) {
 		cfg := config.(*stockexporter.Config)
-		secrets := backend.NewSecrets(cfg.ClientConfig.Headers, cfg.ClientConfig.Endpoint, cfg.TracesEndpoint, cfg.MetricsEndpoint, cfg.LogsEndpoint, cfg.ProfilesEndpoint)
+		secrets := endpoint.NewSecrets(cfg.ClientConfig.Headers.Iter, cfg.ClientConfig.Endpoint, cfg.TracesEndpoint, cfg.MetricsEndpoint, cfg.LogsEndpoint, cfg.ProfilesEndpoint)
 		set.Logger = secrets.Logger(set.Logger)
 		return create(ctx, set, cfg)
 	}

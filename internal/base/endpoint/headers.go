@@ -1,12 +1,8 @@
 package endpoint
 
 import (
-	"cmp"
-	"encoding/base64"
 	"fmt"
 	"net/http"
-	"net/url"
-	"slices"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
@@ -24,29 +20,4 @@ func ParseHeaders(flags []string) (http.Header, error) {
 		headers.Add(flag[:at], strings.TrimSpace(flag[at+1:]))
 	}
 	return headers, nil
-}
-
-// Hide takes what may be a key in an address or its headers out of a message,
-// and shortens it. Servers repeat the key that they refuse.
-func Hide(message string, u *url.URL, headers http.Header) string {
-	password, _ := u.User.Password()
-	secrets := []string{u.User.Username(), password, u.RawQuery}
-	if u.User != nil {
-		secrets = append(secrets, base64.StdEncoding.EncodeToString([]byte(u.User.Username()+":"+password)))
-	}
-	for _, values := range []map[string][]string{headers, u.Query()} {
-		for _, list := range values {
-			for _, value := range list {
-				secrets = append(secrets, value, url.QueryEscape(value), value[strings.LastIndexByte(value, ' ')+1:])
-			}
-		}
-	}
-	slices.SortFunc(secrets, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
-	for _, secret := range secrets {
-		// Hiding a tenant called "1" would only garble the message.
-		if len(secret) >= 4 {
-			message = strings.ReplaceAll(message, secret, "[hidden]")
-		}
-	}
-	return message[:min(len(message), 500)]
 }

@@ -9,6 +9,8 @@ import (
 
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/pdata/ptrace/ptraceotlp"
+
+	"github.com/phasetree/phasetree/internal/base/endpoint"
 )
 
 // Client sends to one backend. Send is safe for concurrent use, and Shutdown ends the calls in progress.
@@ -24,9 +26,9 @@ type Reply struct {
 	Message  string
 }
 
-func replyOf(response ptraceotlp.ExportResponse, secrets Secrets) Reply {
+func replyOf(response ptraceotlp.ExportResponse, secrets endpoint.Secrets) Reply {
 	partial := response.PartialSuccess()
-	return Reply{partial.RejectedSpans(), secrets.hide(partial.ErrorMessage())}
+	return Reply{partial.RejectedSpans(), secrets.Hide(partial.ErrorMessage())}
 }
 
 // Cause is what a refusal points to.
@@ -69,7 +71,7 @@ var (
 	saysInvalid  = regexp.MustCompile(`(?i)error unmarshal+ing request|invalid UTF-8`)
 )
 
-func refuse(cause Cause, retryAfter time.Duration, message string, secrets Secrets) *Refusal {
+func refuse(cause Cause, retryAfter time.Duration, message string, secrets endpoint.Secrets) *Refusal {
 	switch {
 	case cause == Unavailable:
 	case saysTooLarge.MatchString(message):
@@ -79,5 +81,5 @@ func refuse(cause Cause, retryAfter time.Duration, message string, secrets Secre
 	case retryAfter > 0:
 		cause = Throttled
 	}
-	return &Refusal{cause, retryAfter, secrets.hide(message)}
+	return &Refusal{cause, retryAfter, secrets.Hide(message)}
 }

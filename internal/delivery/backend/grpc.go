@@ -16,19 +16,21 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/phasetree/phasetree/internal/base/endpoint"
 )
 
 type grpcClient struct {
 	settings exporter.Settings
 	config   configgrpc.ClientConfig
 	timeout  time.Duration
-	secrets  Secrets
+	secrets  endpoint.Secrets
 	conn     *grpc.ClientConn
 }
 
 // NewGRPC returns a client of OTLP/gRPC. A timeout of zero is none.
 func NewGRPC(set exporter.Settings, config configgrpc.ClientConfig, timeout time.Duration) Client {
-	return &grpcClient{settings: set, config: config, timeout: timeout, secrets: NewSecrets(config.Headers)}
+	return &grpcClient{settings: set, config: config, timeout: timeout, secrets: endpoint.NewSecrets(config.Headers.Iter)}
 }
 
 func userAgent(build component.BuildInfo) string {

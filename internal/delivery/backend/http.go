@@ -17,6 +17,8 @@ import (
 	"go.opentelemetry.io/collector/pdata/ptrace/ptraceotlp"
 	"google.golang.org/genproto/googleapis/rpc/status"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/phasetree/phasetree/internal/base/endpoint"
 )
 
 const (
@@ -31,13 +33,13 @@ type httpClient struct {
 	config   confighttp.ClientConfig
 	url      string
 	json     bool
-	secrets  Secrets
+	secrets  endpoint.Secrets
 	client   *http.Client
 }
 
 // NewHTTP returns a client of OTLP/HTTP, which posts protobuf, or else JSON, to url.
 func NewHTTP(set exporter.Settings, config confighttp.ClientConfig, url string, json bool) Client {
-	return &httpClient{settings: set, config: config, url: url, json: json, secrets: NewSecrets(config.Headers, url)}
+	return &httpClient{settings: set, config: config, url: url, json: json, secrets: endpoint.NewSecrets(config.Headers.Iter, url)}
 }
 
 func (c *httpClient) Start(ctx context.Context, host component.Host) (err error) {

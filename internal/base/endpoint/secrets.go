@@ -1,13 +1,15 @@
-package backend
+package endpoint
 
 import (
 	"cmp"
+	"encoding/base64"
 	"errors"
+	"iter"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
 
-	"go.opentelemetry.io/collector/config/configopaque"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 )
@@ -16,9 +18,9 @@ import (
 type Secrets struct{ replacer *strings.Replacer }
 
 // NewSecrets takes the values of headers, and the user and query of each URL.
-func NewSecrets(headers configopaque.MapList, endpoints ...string) Secrets {
+func NewSecrets[V ~string](headers iter.Seq2[string, V], endpoints ...string) Secrets {
 	var keys []string
-	for _, value := range headers.Iter {
+	for _, value := range headers {
 		_, token, _ := strings.Cut(string(value), " ") // after a scheme, such as Bearer
 		keys = append(keys, string(value), token)
 	}
@@ -30,22 +32,28 @@ func NewSecrets(headers configopaque.MapList, endpoints ...string) Secrets {
 		}
 		password, _ := u.User.Password()
 		keys = append(keys, u.User.String(), u.User.Username(), url.User(u.User.Username()).String(), password, u.RawQuery)
+		if u.User != nil {
+			keys = append(keys, base64.StdEncoding.EncodeToString([]byte(u.User.Username()+":"+password)))
+		}
 		for _, values := range u.Query() {
-			keys = append(keys, values...)
+			for _, value := range values {
+				keys = append(keys, value, url.QueryEscape(value))
+			}
 		}
 	}
 	slices.SortFunc(keys, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
 	var pairs []string
 	for _, key := range keys {
 		if len(key) >= 4 { // Anything shorter is no key, and is a part of many words.
-			pairs = append(pairs, key, "[REDACTED]")
+			pairs = append(pairs, key, "[hidden]")
 		}
 	}
 	return Secrets{strings.NewReplacer(pairs...)}
 }
 
-func (s Secrets) hide(text string) string {
-	const longest = 1024
+// Hide takes the secrets out of a message, and shortens it.
+func (s Secrets) Hide(text string) string {
+	const longest = 500
 	text = s.replacer.Replace(text)
 	return text[:min(len(text), longest)]
 }
@@ -75,10 +83,23 @@ func (c hidingCore) Write(entry zapcore.Entry, fields []zap.Field) error {
 	fields = slices.Clone(fields)
 	for i, field := range fields {
 		if err, ok := field.Interface.(error); ok {
-			fields[i] = zap.NamedError(field.Key, errors.New(c.secrets.hide(err.Error())))
+			fields[i] = zap.NamedError(field.Key, errors.New(c.secrets.Hide(err.Error())))
 		} else if field.Type == zapcore.StringType {
-			fields[i].String = c.secrets.hide(field.String)
+			fields[i].String = c.secrets.Hide(field.String)
 		}
 	}
 	return c.Core.Write(entry, fields)
+}
+
+// Hide is Secrets.Hide for one address and its headers.
+func Hide(message string, u *url.URL, headers http.Header) string {
+	return NewSecrets(func(yield func(string, string) bool) {
+		for name, values := range headers {
+			for _, value := range values {
+				if !yield(name, value) {
+					return
+				}
+			}
+		}
+	}, u.String()).Hide(message)
 }
