@@ -87,7 +87,7 @@ func TestSendersSpreadAfterARollout(t *testing.T) {
 				}
 			}
 			load, outs := simulate(t, seed, replicas, home)
-			t.Log(load, outs)
+			assert.LessOrEqual(t, outs, 3)
 			assert.Less(t, slices.Max(load), len(home)/replicas*3/2, load)
 			assert.Greater(t, slices.Min(load), len(home)/replicas/2, load)
 		})
