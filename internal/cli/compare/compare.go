@@ -21,7 +21,7 @@ const (
 	// shows. A change must be surely over this share, and over minSeconds.
 	minChange, minSeconds = 0.02, 0.001
 	// minTurnovers is how many requests, one after another, must fit in a side. A shorter one is a single episode.
-	minTurnovers = 5
+	minTurnovers = 3
 	// maxSamples bounds the work for a side. More would hardly narrow an interval.
 	maxSamples = 10_000
 	// maxGroups keeps a new model name on every request from flooding the report.
