@@ -140,8 +140,9 @@ func count(v *fastjson.Value) phase.Count {
 	return phase.CountOf(n)
 }
 
+// millis takes null for invalid: Dynamo leaves out a time that it lacks, and Rust's JSON writes NaN as null.
 func millis(v *fastjson.Value) engine.Stated {
-	if v == nil || v.Type() == fastjson.TypeNull {
+	if v == nil {
 		return engine.Stated{}
 	}
 	n, err := v.Float64()

@@ -2,6 +2,7 @@ package dynamo
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -71,6 +72,31 @@ func TestRequestSpan(t *testing.T) {
 		"dynamo.x_request_id":      "73ab4876-7734-47c1-87fd-e805ec99108d",
 		"dynamo.prefill_worker_id": "7587894900000000101", "dynamo.decode_worker_id": "7587894900000000101", attr.Worker: "7587894900000000101",
 	}, spans.At(0).Attributes().AsRaw())
+}
+
+func TestATimeThatIsNoNumberIsCounted(t *testing.T) {
+	for _, key := range []string{"prefill_wait_time_ms", "ttft_ms", "total_time_ms", "kv_transfer_estimated_latency_ms"} {
+		for _, value := range []string{"NaN", `"n/a"`, "null"} {
+			record, err := Parse(regexp.MustCompile(`"`+key+`":[\d.]+`).ReplaceAllString(recordAt(t, 4), `"`+key+`":`+value))
+			require.NoError(t, err)
+			spans := ptrace.NewSpanSlice()
+			r := record.Write(spans, "vllm")
+			assert.NotZero(t, r.Skips[phase.Invalid], "%s: %s", key, value)
+			assert.NotEqual(t, ptrace.StatusCodeError, spans.At(0).Status().Code(), "%s: %s", key, value)
+
+			again := phase.Request{Interval: r.Interval}
+			standInRecord(spans.At(0)).fill(&again)
+			assert.Equal(t, r.Skips, again.Skips, "the count is made from the span")
+		}
+	}
+}
+
+func TestARequestWithTokensWasNotCutShort(t *testing.T) {
+	record, err := Parse(strings.Replace(recordAt(t, 1), `"ttft_ms"`, `"other"`, 1))
+	require.NoError(t, err)
+	r := record.Write(ptrace.NewSpanSlice(), "vllm")
+	assert.Equal(t, "queue 3.25ms derived", outline(r))
+	assert.NotZero(t, r.Skips[phase.Missing])
 }
 
 func TestUncountedOutputIsNotZero(t *testing.T) {

@@ -33,7 +33,7 @@ func (rec *Record) disaggregated() bool { return !rec.aggregated() && !rec.windo
 
 // cutShort reports whether the request reached a worker and gave the client no token.
 func (rec *Record) cutShort() bool {
-	return rec.dispatched.OK && (rec.ttft.Absent() || rec.output == phase.CountOf(0))
+	return rec.dispatched.OK && (rec.ttft.Absent() && !rec.output.Known || rec.output == phase.CountOf(0))
 }
 
 // firstToken is when the client got its first token; zero if the record does not tell.
