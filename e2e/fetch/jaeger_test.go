@@ -49,12 +49,16 @@ func TestStraightFromJaeger(t *testing.T) {
 		}
 	})
 
-	t.Run("one trace is shown alone", func(t *testing.T) {
-		want := phasetree[explain.Report](t, "explain", runs[2], "--slowest", "1").Slowest[0]
+	t.Run("one trace is shown alone, with the causes that its file gives", func(t *testing.T) {
+		want := phasetree[explain.Report](t, "explain", runs[2], "--sort", "queue", "--slowest", "1").Slowest[0]
 		got := phasetree[explain.Report](t, "explain", jaeger.URL+"/trace/"+want.TraceID)
 		require.Len(t, got.Slowest, 1)
 		assert.Equal(t, want.RequestID, got.Slowest[0].RequestID)
-		assert.Greater(t, got.Spans, 200, "its neighbours were read")
+		require.NotEmpty(t, want.Causes)
+		require.Len(t, got.Slowest[0].Causes, len(want.Causes))
+		for i, cause := range got.Slowest[0].Causes {
+			assert.Equal(t, want.Causes[i].Cause, cause.Cause)
+		}
 	})
 
 	t.Run("compare splits what it fetches", func(t *testing.T) {

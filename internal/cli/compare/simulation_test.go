@@ -148,17 +148,17 @@ func TestFewerSlotsAreNotPutDownToLoad(t *testing.T) {
 }
 
 func TestWithNoLoadInCommonTheTrafficDecides(t *testing.T) {
-	large := server{slots: 1000, slowdown: 1, seconds: 60, rate: 6, prompt: 150, answer: 100}
-	steady := func(s server, seed uint64) Side {
-		side := s.run(seed)
-		return pick("", side.Samples, func(r *Sample) bool { return r.start > 20 && r.end < 60 })
+	fuller := func(s server) Row {
+		after := s.run(2)
+		for i := range after.Samples {
+			after.Samples[i].load.beside += 50
+		}
+		return rowOf(t, Compare(usual.run(1), after), "tpot")
 	}
-	slower := rowOf(t, Compare(steady(large, 1), steady(large.with(func(s *server) { s.slowdown = 1.55 }), 2)), "tpot")
+	slower := fuller(usual.with(func(s *server) { s.slowdown = 1.3 }))
 	assert.Equal(t, Slower, slower.Verdict)
 	assert.False(t, slower.LikeLoad)
-
-	busier := rowOf(t, Compare(steady(large, 1), steady(large.with(func(s *server) { s.rate = 10 }), 2)), "tpot")
-	assert.Contains(t, busier.Reason, "heavier")
+	assert.Contains(t, fuller(usual.with(func(s *server) { s.rate = 8 })).Reason, "heavier")
 }
 
 func TestWhatCannotBeTold(t *testing.T) {
