@@ -208,7 +208,7 @@ func (m *monitored) troubledEngines(t *testing.T) {
 	m.addPod(t, "hung", serve(t, 4, testbed.Page(t, "vllm-load"), false))
 	m.addPod(t, "stranger", serve(t, 5, "jobs_done 1\n", false))
 	m.addPod(t, "portless", netip.MustParseAddrPort("127.0.1.6:0"))
-	m.addPod(t, "dead", netip.MustParseAddrPort(testbed.FreeAddress(t)))
+	m.addPod(t, "dead", netip.MustParseAddrPort("127.0.1.7:"+testbed.Port(testbed.FreeAddress(t))))
 	for alert, labels := range map[string]string{
 		"RequestsStuck": `phasetree_instance="hung"`, "TargetDown": `phasetree_instance="dead"`,
 		"SlowFirstToken": `phasetree_instance="full"`, "SlowQueue": `phasetree_instance="full"`,
