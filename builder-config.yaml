@@ -13,7 +13,9 @@ receivers:
     name: inferenceproxyreceiver
   - gomod: go.opentelemetry.io/collector/receiver/otlpreceiver v0.165.0
   - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/receiver/filelogreceiver v0.165.0
-  - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/receiver/kafkareceiver v0.165.0
+  - gomod: github.com/phasetree/phasetree v0.0.0
+    import: github.com/phasetree/phasetree/receiver/kafkareceiver
+    name: kafkareceiver
 processors:
   - gomod: github.com/phasetree/phasetree v0.0.0
     import: github.com/phasetree/phasetree/processor/phasetreeprocessor

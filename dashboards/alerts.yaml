@@ -240,6 +240,20 @@ groups:
           summary: "The backend of {{ $labels.exporter }} takes no spans"
           description: They wait on disk. The collector's log has the answer. Check the endpoint, the token and the backend's limits.
 
+      # The lag that a replica reports is absent, or stands still, just when it cannot read.
+      - alert: PhasetreeTopicUnread
+        expr: |
+          sum by (cluster, namespace, job) (rate({__name__=~"otelcol_exporter_sent_spans(_total)?", exporter="kafka"}[15m])) * 0.9
+          > (
+            sum by (cluster, namespace, job) (rate({__name__=~"otelcol_receiver_accepted_spans(_total)?", receiver="kafka"}[15m]))
+            or 0 * count by (cluster, namespace, job) ({__name__=~"otelcol_kafka_receiver_.+"})
+          )
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Spans are written to Kafka, and some or all are not read
+          description: They wait in the topic until its retention ends. Check the replicas' logs, the group's permissions and the backend's queue.
+
       - alert: PhasetreeSendersRefused
         expr: |
           sum by (cluster, job, instance, exporter) (

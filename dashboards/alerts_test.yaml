@@ -444,3 +444,25 @@ tests:
             exp_annotations:
               summary: 100% of requests for chat fail
               description: Find the pods with errors and read their logs. Requests whose client left are no errors.
+
+  - name: a topic that is not read
+    interval: 1m
+    input_series:
+      - {series: 'otelcol_exporter_sent_spans{job="denied", instance="a", exporter="kafka"}', values: 0+100x40}
+      - {series: 'otelcol_kafka_receiver_read_latency_count{job="denied", instance="a"}', values: 0+1x40}
+      - {series: 'otelcol_exporter_sent_spans_total{job="half", instance="a", exporter="kafka"}', values: 0+100x40}
+      - {series: 'otelcol_receiver_accepted_spans_total{job="half", instance="a", receiver="kafka"}', values: 0+50x40}
+      - {series: 'otelcol_exporter_sent_spans{job="well", instance="a", exporter="kafka"}', values: 0+100x40}
+      - {series: 'otelcol_receiver_accepted_spans{job="well", instance="a", receiver="kafka"}', values: 0+10x40}
+      - {series: 'otelcol_receiver_accepted_spans{job="well", instance="b", receiver="kafka"}', values: 0+90x40}
+      - {series: 'otelcol_exporter_sent_spans{job="for others", instance="a", exporter="kafka"}', values: 0+100x40}
+    alert_rule_test:
+      - alertname: PhasetreeTopicUnread
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: denied}
+            exp_annotations: &unread
+              summary: Spans are written to Kafka, and some or all are not read
+              description: They wait in the topic until its retention ends. Check the replicas' logs, the group's permissions and the backend's queue.
+          - exp_labels: {severity: warning, job: half}
+            exp_annotations: *unread

@@ -14,18 +14,15 @@ import (
 // describeEngines is what the chart's templates know of the engines.
 func describeEngines() ([]byte, error) {
 	type description struct {
-		Name       string   `json:"name"`
-		Title      string   `json:"title"`
-		WholeTrace bool     `json:"wholeTrace"`
-		PythonSDK  bool     `json:"pythonSDK"`
-		Metrics    string   `json:"metrics,omitempty"`
-		Tracing    []string `json:"tracing,omitempty"`
+		Name      string   `json:"name"`
+		Title     string   `json:"title"`
+		PythonSDK bool     `json:"pythonSDK"`
+		Metrics   string   `json:"metrics,omitempty"`
+		Tracing   []string `json:"tracing,omitempty"`
 	}
 	var engines []description
 	for _, e := range all.All {
-		// Routing by trace id would part a record from its span.
-		wholeTrace := e.Spans != nil && !e.SelfContained && e.Records == nil
-		engines = append(engines, description{e.Name, e.Title, wholeTrace, e.PythonSDK, e.Setup.Metrics, e.Setup.Tracing})
+		engines = append(engines, description{e.Name, e.Title, e.PythonSDK, e.Setup.Metrics, e.Setup.Tracing})
 	}
 	text, err := json.MarshalIndent(engines, "", "  ")
 	return append(text, '\n'), err

@@ -36,5 +36,7 @@ func createTraces(ctx context.Context, set exporter.Settings, config component.C
 	if !export.Lossless(cfg.QueueBatchConfig, cfg.BackOffConfig) {
 		return stock.CreateTraces(ctx, set, cfg)
 	}
-	return export.New(set, *cfg.QueueBatchConfig.Get(), cfg.BackOffConfig, kafka.New(set, *cfg)), nil
+	var e *export.Exporter
+	e = export.New(set, *cfg.QueueBatchConfig.Get(), cfg.BackOffConfig, kafka.New(set, *cfg, func() bool { return e.Behind() }))
+	return e, nil
 }

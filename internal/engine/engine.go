@@ -19,9 +19,6 @@ type Engine struct {
 	Spans *Spans
 	// Records reads its request records; nil if it writes none.
 	Records *Records
-	// SelfContained says that a request span gives its phases without the rest
-	// of its trace, so that they can be made before Kafka brings a trace together.
-	SelfContained bool
 	// PythonSDK says that it exports with OpenTelemetry's Python SDK, and so takes that one's settings.
 	PythonSDK bool
 	// Metrics reads its Prometheus page; nil if it has none.

@@ -41,6 +41,8 @@ type Config struct {
 	CopyAttributes []string `mapstructure:"copy_attributes"`
 	// SkipEngines get no phases, for a version that sends its own.
 	SkipEngines []string `mapstructure:"skip_engines"`
+	// RedactOnly takes out users' text, and leaves all else to a processor after Kafka.
+	RedactOnly bool `mapstructure:"redact_only"`
 	// Storage names the extension that keeps the notes on running requests across a restart.
 	Storage *component.ID `mapstructure:"storage"`
 	// Engines holds the settings of single engines, each under its name.

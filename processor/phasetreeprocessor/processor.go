@@ -11,6 +11,8 @@ import (
 	"go.opentelemetry.io/collector/processor"
 	"go.uber.org/zap"
 
+	"github.com/phasetree/phasetree/internal/engine"
+	"github.com/phasetree/phasetree/internal/engine/all"
 	"github.com/phasetree/phasetree/internal/trace/assemble"
 	"github.com/phasetree/phasetree/processor/phasetreeprocessor/internal/metadata"
 )
@@ -26,13 +28,17 @@ type phaseProcessor struct {
 }
 
 func newProcessor(set processor.Settings, cfg *Config, next consumer.Traces) (*phaseProcessor, error) {
+	skipped := cfg.SkipEngines
+	if cfg.RedactOnly {
+		skipped = all.Names(func(*engine.Engine) bool { return true })
+	}
 	runner := assemble.NewRunner(assemble.Settings{
 		Wait:           cfg.Wait,
 		Causes:         cfg.Causes,
 		DropDetail:     cfg.EngineDetail == EngineDetailDrop,
 		KeepContent:    cfg.KeepContent,
 		CopyAttributes: cfg.CopyAttributes,
-		SkipEngines:    cfg.SkipEngines,
+		SkipEngines:    skipped,
 		Engines:        cfg.Engines,
 	}, next, set.Logger)
 	telemetry, err := newTelemetry(set, runner.Assembler)

@@ -1,26 +1,27 @@
 {{/* The parts of the config that take spans through Kafka. */}}
 
 {{- define "phasetree.kafkaReceiver" -}}
+{{- $names := include "phasetree.kafkaNames" . | fromYaml -}}
 kafka:
   {{- include "phasetree.kafkaClient" .Values.kafka | nindent 2 }}
   traces:
-    topics: [{{ (include "phasetree.kafkaNames" . | fromYaml).topic | quote }}]
-  group_id: {{ (include "phasetree.kafkaNames" . | fromYaml).group | quote }}
+    topics: [{{ $names.topic | quote }}]
+  group_id: {{ $names.group | quote }}
+  # A replica that is back within the session keeps its partitions, and so finds its notes.
+  group_instance_id: ${env:POD_NAME}
+  session_timeout: 2m
+  heartbeat_interval: 1s
   initial_offset: earliest
   # A record counts as read once it is in our queue. One that can never be
   # read must not block its partition.
   message_marking: {after: true, on_error: false, on_permanent_error: true}
-  error_backoff: {enabled: true, initial_interval: 1s, max_interval: 10s, multiplier: 1.5, max_elapsed_time: 0}
+  error_backoff: {enabled: true, initial_interval: 1s, max_interval: 5s, multiplier: 1.5, max_elapsed_time: 0}
 {{- end }}
 
 {{- define "phasetree.kafkaProcessor" -}}
-{{- $settings := dig "processors" "phasetree" dict .Values.extraConfig | default dict | deepCopy }}
-# Before Kafka: takes out users' text, and gives vLLM its phases, since the
-# transfer estimate needs all of a server's requests and Kafka spreads them.
 phasetree/kafka:
-  {{- $later := list }}
-  {{- range .Files.Get "files/engines.json" | fromJsonArray }}{{ if .wholeTrace }}{{ $later = append $later .name }}{{ end }}{{ end }}
-  {{- concat (sortAlpha $later) ($settings.skip_engines | default list) | uniq | set $settings "skip_engines" | toYaml | nindent 2 }}
+  redact_only: true
+  keep_content: {{ dig "processors" "phasetree" dict .Values.extraConfig | default dict | dig "keep_content" false }}
 {{- end }}
 
 {{- define "phasetree.kafkaExporter" -}}
@@ -28,16 +29,15 @@ kafka:
   {{- include "phasetree.kafkaClient" .Values.kafka | nindent 2 }}
   traces:
     topic: {{ (include "phasetree.kafkaNames" . | fromYaml).topic | quote }}
-  partition_traces_by_id: true
+  # With no setting that gives them a key, records are keyed by their server.
   # The size of a record is left to the broker, which measures it compressed.
   producer: {required_acks: -1, compression: zstd, max_message_bytes: 50000000}
-  {{- /* A batch may be one trace, and so one record, which should stay under Kafka's 1 MB. */}}
+  {{- /* A batch may be one server's, and so one record, which should stay under Kafka's 1 MB. */}}
   {{- include "phasetree.delivery" (list .Values 900000) | nindent 2 }}
 {{- end }}
 
 {{- define "phasetree.kafkaPipeline" -}}
 traces/kafka:
-  # A Dynamo record meets its span here, since the two have different trace ids.
   receivers: [inference{{ if .Values.dynamo.enabled }}, dynamo{{ end }}]
   processors: [memory_limiter, phasetree/kafka]
   exporters: [kafka]
@@ -46,6 +46,7 @@ traces/kafka:
 {{/* The kafka values. */}}
 {{- define "phasetree.kafkaClient" -}}
 brokers: {{ toJson .brokers }}
+metadata: {refresh_interval: 10s} # All replicas must soon know of a new partition.
 {{- include "phasetree.credentials" (list "kafka" .) }}
 {{- if .saslSecret }}
 auth:

@@ -165,6 +165,9 @@ func (e *Exporter) ConsumeTraces(ctx context.Context, td ptrace.Traces) error {
 	return nil
 }
 
+// Behind reports whether more waits than all requests at once can hold.
+func (e *Exporter) Behind() bool { return e.size() > int64(e.queue.NumConsumers*e.sender.maxSize) }
+
 // Shutdown sends what a healthy backend takes within a few seconds. The rest stays on disk.
 func (e *Exporter) Shutdown(ctx context.Context) error {
 	if e.cancel == nil {

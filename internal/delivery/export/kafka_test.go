@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -17,6 +18,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/phasetree/phasetree/exporter/kafkaexporter"
+	"github.com/phasetree/phasetree/internal/model/attr"
 	"github.com/phasetree/phasetree/internal/testing/testbed"
 )
 
@@ -92,8 +94,13 @@ func TestKafkaKeysComeFromStoredMetadata(t *testing.T) {
 	reader, err := kgo.NewClient(kgo.SeedBrokers(cluster.ListenAddrs()...), kgo.ConsumeTopics(topic))
 	require.NoError(t, err)
 	defer reader.Close()
+	assert.Equal(t, map[string]int{"a&b": 2, "c": 4}, spansByKey(t, reader, 6))
+}
+
+func spansByKey(t *testing.T, reader *kgo.Client, spans int) map[string]int {
+	t.Helper()
 	got := map[string]int{}
-	for total := 0; total < 6; {
+	for total := 0; total < spans; {
 		for _, record := range reader.PollFetches(t.Context()).Records() {
 			td, err := new(ptrace.ProtoUnmarshaler).UnmarshalTraces(record.Value)
 			require.NoError(t, err)
@@ -101,7 +108,7 @@ func TestKafkaKeysComeFromStoredMetadata(t *testing.T) {
 			total += td.SpanCount()
 		}
 	}
-	assert.Equal(t, map[string]int{"a&b": 2, "c": 4}, got)
+	return got
 }
 
 // The producer does not give up a request that it has sent, whatever its context says.
@@ -119,4 +126,41 @@ func TestKafkaThatHangsHoldsUpNoStopAndCanBeTurnedOff(t *testing.T) {
 	testbed.Until(t, func(c *assert.CollectT) { assert.True(c, hanging.Load()) })
 	r.stop()
 	overGRPC(t, new(store).judge, dir).settled(t, 100, 0)
+}
+
+func TestKafkaKeysRecordsByServerAndOutlivesItsTopic(t *testing.T) {
+	t.Parallel()
+	cluster, r := startKafka(t, t.TempDir(), never, settings{"partition_traces_by_id": false, "metadata::refresh_interval": "5s"})
+	for round := 1; round <= 2; round++ {
+		td := ptrace.NewTraces()
+		for _, server := range []string{"a", "b", "a"} {
+			testbed.VLLMRequest(attr.Instance, server).ResourceSpans().MoveAndAppendTo(td.ResourceSpans())
+		}
+		r.send(t, td)
+		r.settled(t, 3*round, 0)
+		reader, err := kgo.NewClient(kgo.SeedBrokers(cluster.ListenAddrs()...), kgo.ConsumeTopics(topic))
+		require.NoError(t, err)
+		t.Cleanup(reader.Close)
+		assert.Equal(t, map[string]int{"server/a": 2, "server/b": 1}, spansByKey(t, reader, 3))
+
+		_, err = kadm.NewClient(reader).DeleteTopic(t.Context(), topic)
+		require.NoError(t, err)
+		_, err = kadm.NewClient(reader).CreateTopic(t.Context(), 1, 1, nil, topic)
+		require.NoError(t, err)
+	}
+}
+
+func TestKafkaMarksABacklog(t *testing.T) {
+	t.Parallel()
+	cluster, r := startKafka(t, t.TempDir(), never, settings{"partition_traces_by_id": false, "sending_queue::num_consumers": 1})
+	reader, err := kgo.NewClient(kgo.SeedBrokers(cluster.ListenAddrs()...), kgo.ConsumeTopics(topic))
+	require.NoError(t, err)
+	defer reader.Close()
+	for i, name := range []string{"short", strings.Repeat("x", 500_000)} {
+		td := spans(i, i+1)
+		spanAt(td, 0).SetName(name)
+		r.send(t, td)
+		r.settled(t, i+1, 0)
+		assert.Len(t, reader.PollFetches(t.Context()).Records()[0].Headers, i)
+	}
 }

@@ -15,6 +15,5 @@ var Engine = engine.Engine{
 	Setup:   &setup,
 	Causes:  causes,
 
-	SelfContained: true,
-	PythonSDK:     true,
+	PythonSDK: true,
 }

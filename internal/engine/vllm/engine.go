@@ -16,7 +16,6 @@ var Engine = engine.Engine{
 	Setup:   &setup,
 	Causes:  causes,
 
-	ClientIDs:     engine.ClientIDs{Match: madeFrom},
-	SelfContained: true,
-	PythonSDK:     true,
+	ClientIDs: engine.ClientIDs{Match: madeFrom},
+	PythonSDK: true,
 }

@@ -2,6 +2,7 @@ package testbed
 
 import (
 	"compress/gzip"
+	"encoding/json"
 	"io"
 	"os"
 	"testing"
@@ -27,4 +28,21 @@ func ReleasedQueue(tb testing.TB, name string) []byte {
 	data, err := io.ReadAll(unzipped)
 	require.NoError(tb, err)
 	return data
+}
+
+// Record is a record of a Kafka topic.
+type Record struct{ Key, Value []byte }
+
+// ReleasedWithoutPhases are the captures that ReleasedRecords hold with no phases yet.
+var ReleasedWithoutPhases = []string{"sglang/unified-level1.otlp.jsonl", "tgi/requests.otlp.jsonl", "triton/llm.otlp.jsonl"}
+
+// ReleasedRecords returns what the first release left in a topic.
+func ReleasedRecords(tb testing.TB) (records []Record) {
+	tb.Helper()
+	for _, line := range readLines(tb, Path(tb, "testdata", "topics", "records.jsonl.gz")) {
+		var record Record
+		require.NoError(tb, json.Unmarshal(line, &record))
+		records = append(records, record)
+	}
+	return records
 }

@@ -19,6 +19,5 @@ func TestEachShapeIsKnownAsItsEngine(t *testing.T) {
 		e := all.Of(td.ResourceSpans().At(0))
 		require.NotNil(t, e, name)
 		assert.Equal(t, name, e.Name)
-		assert.Equal(t, td.SpanCount() == 1, e.SelfContained, "%s: whether one span is all of a request", name)
 	}
 }

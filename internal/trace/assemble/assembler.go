@@ -69,6 +69,11 @@ type Assembler struct {
 	readers  []reader // in the order of all.Traced
 	batches  sync.Pool
 	now      atomic.Int64
+	// No wait ends before this, in Unix nanoseconds.
+	waitUntil atomic.Int64
+	// fed says that spans come from a feed.Feed, and stores that there is storage.
+	fed, stores atomic.Bool
+	suspended   suspended
 
 	shards [engine.Shards]shard
 	// The lock of a shard guards its part of these.
@@ -144,9 +149,14 @@ func (a *Assembler) Advance(now time.Time) {
 	a.eachShard(func(i int, s *shard) {
 		a.memory.Working[i].Advance(now)
 		a.memory.Recent[i].Advance(now)
-		a.sweep(s, func(r *request) bool { return !now.Before(r.deadline) })
+		a.sweep(s, func(r *request) bool { return !now.Before(r.deadline) && now.UnixNano() >= a.waitUntil.Load() })
 	})
 	a.seekCauses(now)
+}
+
+// RestartWaits gives every request its whole wait from a time, since no span could come before.
+func (a *Assembler) RestartWaits(from time.Time) {
+	a.waitUntil.Store(from.Add(a.settings.Wait).UnixNano())
 }
 
 // Flush moves every waiting request to the outbox, with the phases that it has.

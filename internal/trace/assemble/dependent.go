@@ -80,7 +80,10 @@ func (b *Batch) hold(d *dependent) *request {
 	r.weight, res.originWeight = res.originWeight, 0
 	r.origin, r.parent = res.origin, b.parentOf(d.span)
 	r.parent.MayLeaveFirst = b.assembler.readers[d.reader].parts != nil
-	r.weight += 1 + weightOf(len(r.parent.TraceState)+sizeOf(r.parent.Copied))
+	if r.pending != nil && b.assembler.fed.Load() && b.assembler.stores.Load() {
+		r.span = encodeSpan(d.span)
+	}
+	r.weight += 1 + weightOf(len(r.parent.TraceState)+sizeOf(r.parent.Copied)+len(r.span))
 	return r
 }
 

@@ -46,7 +46,8 @@ type request struct {
 	deadline time.Time
 	parent   spanio.Parent
 	origin   origin
-	weight   int64 // the room that it takes; 1 for a usual request
+	span     []byte // encoded, if the request may have to outlast a restart
+	weight   int64  // the room that it takes; 1 for a usual request
 }
 
 // read finishes the engine's part of the work, if it can.

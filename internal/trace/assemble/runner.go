@@ -9,6 +9,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/ptrace"
 	"go.uber.org/zap"
 
+	"github.com/phasetree/phasetree/internal/base/feed"
 	"github.com/phasetree/phasetree/internal/base/outage"
 	"github.com/phasetree/phasetree/internal/model/spanio"
 	"github.com/phasetree/phasetree/internal/server/history"
@@ -42,6 +43,9 @@ func NewRunner(settings Settings, next consumer.Traces, logger *zap.Logger) *Run
 // ConsumeTraces passes a batch on, with the phases that are ready.
 func (r *Runner) ConsumeTraces(ctx context.Context, td ptrace.Traces) (err error) {
 	r.SetPages(history.PagesIn(ctx))
+	if !r.fed.Load() && feed.Marked(ctx) {
+		r.fed.Store(true)
+	}
 	batch, accepted := r.NewBatch(), false
 	defer func() { batch.Done(accepted) }()
 	if spanio.IsFresh(ctx) {
@@ -70,6 +74,9 @@ func (r *Runner) Start() {
 			case <-ctx.Done():
 				return
 			case <-ticker.C:
+				if since := feed.FlowingSince(); r.fed.Load() && !since.IsZero() {
+					r.RestartWaits(since)
+				}
 				r.Advance(time.Now())
 			}
 			select {
@@ -92,8 +99,8 @@ func (r *Runner) deliver(ctx context.Context) error {
 	return r.Deliver(func(td ptrace.Traces) error { return r.next.ConsumeTraces(ctx, td) })
 }
 
-// Stop sends the phases of every waiting request. It does not fail for those
-// that it cannot deliver: an error would end the collector during a reload.
+// Stop sends the phases of every waiting request that SaveNotes will not store. It does
+// not fail for those that it cannot deliver: an error would end the collector during a reload.
 func (r *Runner) Stop(ctx context.Context) {
 	if r.stop == nil {
 		return
@@ -101,6 +108,7 @@ func (r *Runner) Stop(ctx context.Context) {
 	r.stop()
 	r.stop = nil
 	r.running.Wait()
+	r.suspend()
 	r.Flush()
 
 	ctx, cancel := context.WithTimeout(ctx, flushTimeout)

@@ -4,12 +4,15 @@ package kafka
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 
 	"github.com/open-telemetry/opentelemetry-collector-contrib/exporter/kafkaexporter"
 	"github.com/twmb/franz-go/pkg/kerr"
+	collectorclient "go.opentelemetry.io/collector/client"
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/config/configoptional"
 	"go.opentelemetry.io/collector/consumer/consumererror"
@@ -22,9 +25,15 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/phasetree/phasetree/internal/delivery/backend"
+	"github.com/phasetree/phasetree/internal/delivery/topic"
 )
 
+// keyMetadata takes a record's key to the stock exporter.
+const keyMetadata = "phasetree.key"
+
 type client struct {
+	byServer bool
+	behind   func() bool
 	settings exporter.Settings
 	config   kafkaexporter.Config
 	host     component.Host
@@ -33,14 +42,20 @@ type client struct {
 	sending sync.RWMutex
 }
 
-// New returns a client that makes one try for each request.
-func New(set exporter.Settings, config kafkaexporter.Config) backend.Client {
+// New returns a client that makes one try for each request, and keys records by server
+// unless the settings give them a key. behind reports whether a backlog is being sent.
+func New(set exporter.Settings, config kafkaexporter.Config, behind func() bool) backend.Client {
+	byServer := !config.PartitionTracesByID && config.Traces.MessageKeyFromMetadataKey == "" && strings.HasPrefix(config.Traces.Encoding, "otlp_")
+	if byServer {
+		config.Traces.MessageKeyFromMetadataKey = keyMetadata
+		config.IncludeMetadataKeys = append(slices.Clip(config.IncludeMetadataKeys), topic.BacklogHeader)
+	}
 	config.QueueBatchConfig = configoptional.None[exporterhelper.QueueBatchConfig]()
 	config.BackOffConfig.Enabled = false
 	// The stock exporter would log and count each failed try as a loss.
 	set.MeterProvider = withoutHelper{set.MeterProvider}
 	set.Logger = set.Logger.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core { return belowError{core} }))
-	return &client{settings: set, config: config}
+	return &client{byServer: byServer, behind: behind, settings: set, config: config}
 }
 
 func (c *client) Start(ctx context.Context, host component.Host) error {
@@ -75,30 +90,61 @@ func (c *client) Send(ctx context.Context, request []byte) (backend.Reply, error
 	if err != nil {
 		return backend.Reply{}, &backend.Refusal{Cause: backend.Invalid, Message: err.Error()}
 	}
+	records := map[string]ptrace.Traces{"": td}
+	if c.byServer {
+		records = topic.ByServer(td)
+	}
 	c.sending.RLock()
-	err = c.produce(ctx, td)
+	err = c.produce(ctx, records)
 	c.sending.RUnlock()
-	if !consumererror.IsPermanent(err) {
+	if !consumererror.IsPermanent(err) && !topic.IsReplaced(err) {
 		return backend.Reply{}, refusal(err)
 	}
 
 	// A broker refuses a whole batch, which may hold the records of several requests.
 	c.sending.Lock()
 	defer c.sending.Unlock()
-	err = c.produce(ctx, td)
-	if consumererror.IsPermanent(err) && causeOf(err) == backend.Unavailable && ctx.Err() == nil {
+	err = c.produce(ctx, records)
+	if (consumererror.IsPermanent(err) && causeOf(err) == backend.Unavailable || topic.IsReplaced(err)) && ctx.Err() == nil {
 		// After some errors, such as being denied a producer id, a producer never tries again.
 		err = errors.Join(c.connect(ctx), err)
 	}
 	return backend.Reply{}, refusal(err)
 }
 
-func (c *client) produce(ctx context.Context, td ptrace.Traces) error {
+// produce sends records by their keys, all at once, and deletes those that are taken.
+func (c *client) produce(ctx context.Context, records map[string]ptrace.Traces) error {
 	producer := c.producer.Load()
 	if producer == nil || ctx.Err() != nil {
 		return context.Canceled
 	}
-	return (*producer).ConsumeTraces(ctx, td)
+	keys := slices.Collect(maps.Keys(records))
+	errs := make([]error, len(keys))
+	var producing sync.WaitGroup
+	for i, key := range keys {
+		producing.Go(func() { errs[i] = (*producer).ConsumeTraces(c.withKey(ctx, key), records[key]) })
+	}
+	producing.Wait()
+	for i, key := range keys {
+		if errs[i] == nil {
+			delete(records, key)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (c *client) withKey(ctx context.Context, key string) context.Context {
+	if !c.byServer {
+		return ctx
+	}
+	metadata, stored := map[string][]string{keyMetadata: {key}}, collectorclient.FromContext(ctx).Metadata
+	for name := range stored.Keys() {
+		metadata[name] = stored.Get(name)
+	}
+	if c.behind() {
+		metadata[topic.BacklogHeader] = []string{"true"}
+	}
+	return collectorclient.NewContext(ctx, collectorclient.Info{Metadata: collectorclient.NewMetadata(metadata)})
 }
 
 func causeOf(err error) backend.Cause {
