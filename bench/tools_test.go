@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
@@ -51,6 +52,7 @@ func TestExplain(t *testing.T) {
 			state, megabytes := cmd.ProcessState, float64(written)/1e6
 			fmt.Printf("| %s | %.0f | %.2f | %.1f | %d |\n", engine, megabytes, time.Since(began).Seconds(),
 				(state.UserTime()+state.SystemTime()).Seconds()*1000/megabytes, state.SysUsage().(*syscall.Rusage).Maxrss>>10)
+			assert.Less(t, state.SysUsage().(*syscall.Rusage).Maxrss>>10, int64(300), "peak MiB")
 			require.NoError(t, os.Remove(path))
 		}
 	}

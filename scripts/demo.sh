@@ -14,7 +14,7 @@ wait "$collector"
 trap - EXIT
 
 echo "$sent vLLM recorded one flat span per request; the collector added the phases above."
-echo "The same file, and more, by percentile:"
+echo "Now why, and because of whom, in a recording of short chats beside a few huge prompts:"
 echo
-bin/phasetree explain --slowest 0 internal/engine/vllm/testdata/preemption.otlp.jsonl internal/engine/vllm/testdata/queueing.otlp.jsonl
+bin/phasetree explain --slo ttft=500ms,tpot=50ms --sort tpot --slowest 1 internal/engine/vllm/testdata/causes/noisy.traces.jsonl.gz
 echo "To see your own server's requests: make run"

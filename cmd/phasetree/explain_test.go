@@ -106,6 +106,9 @@ func TestErrorsNameTheRemedy(t *testing.T) {
 		"is a folder; name the files":           {"explain", "."},
 		"among 0 spans; check":                  {"explain", "-"},
 		"leave out --request":                   {"explain", basic, "--request", "nobody"},
+		"as in ttft=500ms,tpot=50ms":            {"explain", basic, "--slo", "ttft=500"},
+		"give ttft, tpot or both":               {"explain", basic, "--slo", "e2e=1s"},
+		"one of total, ttft, tpot, harm, load":  {"explain", basic, "--sort", "speed"},
 		"--slowest is -1":                       {"explain", basic, "--slowest=-1"},
 		"use vllm, sglang or tensorrt_llm":      {"explain", basic, "--dynamo-backend", "tgi"},
 		"--to must be like":                     {"replay", basic, "--to", "ftp://localhost"},
@@ -142,4 +145,16 @@ func TestExplainCountsRefusalsAndNoFanOut(t *testing.T) {
 	report := explainJSON(t, asLines(t, roots), "-")
 	assert.Equal(t, 5, report.Requests)
 	assert.Empty(t, report.Skips)
+}
+
+func TestExplainSaysWhoMissedAnObjectiveAndBecauseOfWhom(t *testing.T) {
+	noisy := testbed.Capture(t, "vllm/causes/noisy.traces.jsonl.gz")
+	out, _, err := execute(t, "", "explain", noisy, "--slo", "TTFT=500ms, tpot=50ms", "--sort", "tpot", "--by", "phasetree.instance")
+	require.NoError(t, err)
+	for _, want := range []string{
+		`(?m)^  all +134 +90 +0 +60%$`, `For other_prefills: lower --max-num-batched-tokens`, `(?m)^  pub +224 +90 `,
+		`tpot 124 ms \(missed\)`, `stalled by other requests' prefills; .* by cmpl-noisy.106-0 \(16,000 tokens in\)`,
+	} {
+		assert.Regexp(t, want, out)
+	}
 }

@@ -8,8 +8,8 @@ import (
 
 // Config is the exporter's configuration.
 type Config struct {
-	// Wait is how long a request with no phases waits for late ones. Keep it
-	// above the phasetree processor's wait.
+	// Wait is how long a request waits for late phases, or for its other leg.
+	// Keep it above the phasetree processor's wait.
 	Wait time.Duration `mapstructure:"wait"`
 	// MaxPerSecond is the most requests drawn in a second, on average.
 	MaxPerSecond int `mapstructure:"max_per_second"`

@@ -3,6 +3,7 @@ package explain
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"go.opentelemetry.io/collector/pdata/ptrace"
@@ -51,19 +52,25 @@ type Explainer struct {
 	gatherer  *spanio.Gatherer
 	pages     history.Pages
 	counters  counters
-	// unsettled holds the flags that spans do not carry, until their request has a row.
-	unsettled  map[spanio.Key]flags
+	// unsettled holds what engines said of requests, until they have a row.
+	unsettled  map[spanio.Key]stated
 	table      *Table
 	ended      bool
 	spans      int
 	now, swept time.Time
 }
 
+// stated is a request's phases as its engine states them, with the flags that spans do not carry.
+type stated struct {
+	phases []phase.Phase
+	flags  flags
+}
+
 // New makes an explainer.
 func New(options Options) *Explainer {
 	e := &Explainer{
 		options: options, finder: newFinder(options.Request), labeller: labeller{key: options.By},
-		pages: history.Pages{}, counters: counters{}, unsettled: map[spanio.Key]flags{}, table: &Table{since: options.Since, until: options.Until}, now: time.Unix(0, 0), swept: time.Unix(0, 0),
+		pages: history.Pages{}, counters: counters{}, unsettled: map[spanio.Key]stated{}, table: &Table{since: options.Since, until: options.Until}, now: time.Unix(0, 0), swept: time.Unix(0, 0),
 	}
 	// One document may hold more requests than a collector ever sees at once.
 	limits := assemble.DefaultLimits
@@ -117,7 +124,7 @@ func (e *Explainer) gatherLate() {
 }
 
 func (e *Explainer) noteRun(key spanio.Key, r *phase.Request) {
-	e.unsettled[key] = unsettled | mayHideFetch*flags(bit(r.QueueMayHideFetch)) | oneToken*flags(bit(r.OneToken))
+	e.unsettled[key] = stated{slices.Clone(r.Phases), unsettled | mayHideFetch*flags(bit(r.QueueMayHideFetch)) | oneToken*flags(bit(r.OneToken))}
 }
 
 func (e *Explainer) record(r *spanio.Request) {
@@ -138,9 +145,14 @@ func (e *Explainer) recordPart(r *spanio.Request) {
 }
 
 func (e *Explainer) addRow(l *leg) {
-	if len(l.Phases) > 0 {
-		l.flags |= e.unsettled[l.Key]
+	if raw, ok := e.unsettled[l.Key]; ok && len(l.Phases) > 0 {
 		delete(e.unsettled, l.Key)
+		// The input may hold a request both raw and as a collector settled it.
+		settled := slices.DeleteFunc(l.Phases, func(p phase.Phase) bool { return slices.Contains(raw.phases, p) })
+		if len(settled) == 0 {
+			l.flags |= raw.flags
+		}
+		l.Phases = fillIn(settled, raw.phases)
 	}
 	e.table.pack(e.table.rows.add(), l)
 }

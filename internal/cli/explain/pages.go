@@ -80,7 +80,7 @@ func (ss scrapes) add(m pmetric.Metric, namespace string) {
 		case s == nil:
 		case m.Name() == metric.RequestsFinished.Name:
 			s.outcomes[spanio.TextOf(p.Attributes(), attr.Outcome)] += value
-		case m.Name() == "phasetree.requests.abandoned":
+		case m.Name() == metric.RequestsAbandoned.Name:
 			s.outcomes[Abandoned] += value
 		}
 	}

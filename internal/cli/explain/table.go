@@ -174,15 +174,13 @@ func (t *Table) order() {
 func (t *Table) merge(into, from *row) {
 	a, b := t.unpack(into), t.unpack(from)
 	switch {
+	case len(b.Phases) == 0:
 	case len(a.Phases) == 0:
 		a.Phases, a.flags = b.Phases, a.flags|b.flags&^part
-	case b.flags&part != 0 && a.flags&unsettled == b.flags&unsettled:
-		for _, p := range b.Phases {
-			if !slices.Contains(a.Phases, p) {
-				a.Phases = append(a.Phases, p)
-			}
-		}
-		phase.SortByStart(a.Phases)
+	case b.flags&unsettled != 0:
+		a.Phases = fillIn(a.Phases, b.Phases)
+	default:
+		a.Phases, a.flags = fillIn(b.Phases, a.Phases), a.flags&^unsettled
 	}
 	for _, c := range b.Causes {
 		if !slices.Contains(a.Causes, c) {
@@ -196,6 +194,19 @@ func (t *Table) merge(into, from *row) {
 	a.Ending, a.Failure, a.Probe = cmp.Or(a.Ending, b.Ending), cmp.Or(a.Failure, b.Failure), a.Probe || b.Probe
 	a.ToFirstToken = cmp.Or(a.ToFirstToken, b.ToFirstToken)
 	t.pack(into, a)
+}
+
+// fillIn adds to a request's phases those from another copy of it that overlap none.
+func fillIn(phases, others []phase.Phase) []phase.Phase {
+	for _, other := range others {
+		if !slices.ContainsFunc(phases, func(p phase.Phase) bool {
+			return p == other || p.Sequence == other.Sequence && phase.Between(max(p.Start, other.Start), min(p.End, other.End)) > 0
+		}) {
+			phases = append(phases, other)
+		}
+	}
+	phase.SortByStart(phases)
+	return phases
 }
 
 // rows is a list in blocks, so that it grows without being copied.

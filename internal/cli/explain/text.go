@@ -58,7 +58,11 @@ func (r *Report) Waterfalls(style waterfall.Style) string {
 		if record.Harm > 0 {
 			notes = append(notes, record.HarmNote())
 		}
-		if record.Missing != "" {
+		switch record.Missing {
+		case "":
+		case NoIdentity:
+			notes = append(notes, "its neighbours are unknown: "+record.Missing)
+		default:
 			notes = append(notes, "a slow phase has no cause: "+record.Missing)
 		}
 		b.WriteString(style.Draw(record.Request, notes...))
@@ -237,9 +241,11 @@ func (r *Report) writeMissing(b *strings.Builder) {
 	const shown = 4
 	reasons := slices.SortedFunc(maps.Keys(r.Missing), func(a, b string) int { return cmp.Or(cmp.Compare(r.Missing[b], r.Missing[a]), cmp.Compare(a, b)) })
 	for _, reason := range reasons[:min(len(reasons), shown)] {
-		fmt.Fprintf(b, "A slow phase has no cause in %s: %s\n", requests(r.Missing[reason]), reason)
 		if reason == NoIdentity {
+			fmt.Fprintf(b, "Causes could not be sought for %s: %s\n", requests(r.Missing[reason]), reason)
 			b.WriteString("  Start it with OTEL_RESOURCE_ATTRIBUTES=phasetree.instance=NAME.\n  If all these requests ran on one server, --instance NAME does as well.\n")
+		} else {
+			fmt.Fprintf(b, "A slow phase has no cause in %s: %s\n", requests(r.Missing[reason]), reason)
 		}
 	}
 	writeRest(b, len(reasons)-shown)

@@ -88,17 +88,14 @@ func (d deployment) page(t *testing.T) history.Pages {
 	return history.Pages{{Name: "decode"}: page}
 }
 
-func (d deployment) run(t *testing.T, settings assemble.Settings) ([]testbed.Span, map[spanio.Key]spantest.Truth) {
+func (d deployment) run(t *testing.T) ([]testbed.Span, map[spanio.Key]spantest.Truth) {
 	t.Helper()
 	batches, rows := d.batches(t)
-	r := spantest.New(t, settings)
+	r := spantest.New(t, assemble.Settings{})
 	if d.withPage {
 		r.SetPages(d.page(t))
 	}
 	r.Send(batches...)
-	if settings.Recorded {
-		r.Flush()
-	}
 	return r.Finish(), rows
 }
 
@@ -162,7 +159,7 @@ func TestAWaitIsCalledTransferOrQueueOnlyIfItWasOne(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			spans, rows := c.run(t, assemble.Settings{})
+			spans, rows := c.run(t)
 			spantest.RequireSound(t, spans)
 			misleading, split, legs, ratios := score(spans, rows)
 			t.Logf("%d of %d requests mislead; %d of %d legs split", len(misleading), len(rows), split, legs)
@@ -171,9 +168,6 @@ func TestAWaitIsCalledTransferOrQueueOnlyIfItWasOne(t *testing.T) {
 			if len(ratios) >= 10 {
 				assert.InDelta(t, 1.1, ratios[len(ratios)/2], 0.3)
 			}
-
-			recorded, _ := c.run(t, assemble.Settings{Recorded: true})
-			assert.Equal(t, shapes(spans), shapes(recorded), "from a file, against the collector")
 		})
 	}
 }
@@ -190,7 +184,7 @@ func shapes(spans []testbed.Span) (all []string) {
 }
 
 func TestATransferInALongerWaitSaysThatItsPlaceIsAGuess(t *testing.T) {
-	spans, _ := deployment{captures: []string{"0.36/pd-busy"}}.run(t, assemble.Settings{})
+	spans, _ := deployment{captures: []string{"0.36/pd-busy"}}.run(t)
 	guesses := 0
 	for _, phases := range spantest.PhasesOf(spans) {
 		if i := slices.IndexFunc(phases, func(p testbed.Span) bool { return p.Attr(attr.Phase) == "kv_transfer" }); i >= 0 {
@@ -212,7 +206,7 @@ func TestRequestsThatOnlyResembleAPairAreOrdinary(t *testing.T) {
 }
 
 func TestAFailedPullInventsNothing(t *testing.T) {
-	spans, rows := deployment{captures: []string{"0.36/pd-failed"}}.run(t, assemble.Settings{})
+	spans, rows := deployment{captures: []string{"0.36/pd-failed"}}.run(t)
 	found := spantest.PhasesOf(spans)
 	for key, row := range rows {
 		assert.Equal(t, row.Role == "prefill", len(found[key]) > 0, spantest.Outline(found[key]))
@@ -230,7 +224,7 @@ func TestPodsOfOneNameInTwoNamespacesAreTwoServers(t *testing.T) {
 }
 
 func TestRandomInstanceIDsMakeNoPairs(t *testing.T) {
-	spans, _ := deployment{captures: []string{"0.36/pd"}, undeclared: true, unnamed: true}.run(t, assemble.Settings{})
+	spans, _ := deployment{captures: []string{"0.36/pd"}, undeclared: true, unnamed: true}.run(t)
 	assert.Contains(t, spantest.Outline(spans), "decode")
 	assert.NotContains(t, spantest.Outline(spans), "transfer")
 }

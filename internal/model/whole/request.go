@@ -86,10 +86,15 @@ func (r Request) AllCauses() []phase.Cause {
 
 // Outcome is a value of phasetree.outcome: success, aborted, rejected or error.
 func (r Request) Outcome() string {
-	if r.PrefillLeg != nil {
-		return cmp.Or(outcome(r.PrefillLeg), outcome(r.Request), metric.OutcomeSuccess)
+	if r.PrefillLeg == nil {
+		return cmp.Or(outcome(r.Request), metric.OutcomeSuccess)
 	}
-	return cmp.Or(outcome(r.Request), metric.OutcomeSuccess)
+	unstated := metric.OutcomeSuccess
+	// A decode leg that could not get its cache may say nothing but that it made no token.
+	if r.OutputTokens == phase.CountOf(0) && len(r.Phases) == 0 {
+		unstated = metric.OutcomeError
+	}
+	return cmp.Or(outcome(r.PrefillLeg), outcome(r.Request), unstated)
 }
 
 // refusals are the errors and reasons that say that a server had no room.

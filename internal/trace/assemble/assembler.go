@@ -24,8 +24,8 @@ import (
 type Settings struct {
 	// Wait is how long a request may wait for other spans, or for evidence.
 	Wait time.Duration
-	// Recorded says that the spans come from files, in any order. Whatever
-	// depends on a server's other requests then waits for Flush.
+	// Recorded says that the spans come from files, in any order. A request
+	// span and its record then wait for each other until Flush.
 	Recorded bool
 	// Unsettled, if set, is told of each request that ran, in place of its server's
 	// history. The request keeps its engine's phases, for the caller to settle.
@@ -143,9 +143,7 @@ func (a *Assembler) clock() time.Time { return time.Unix(0, a.now.Load()) }
 func (a *Assembler) Advance(now time.Time) {
 	a.now.Store(now.UnixNano())
 	a.origins.forget()
-	if !a.settings.Recorded {
-		a.servers.forgetIdle(now)
-	}
+	a.servers.forgetIdle(now)
 	a.eachShard(func(i int, s *shard) {
 		a.memory.Working[i].Advance(now)
 		a.memory.Recent[i].Advance(now)

@@ -75,7 +75,7 @@ func (a *Assembler) observe(s *server, key spanio.Key, r *phase.Request) *legs.L
 	case s == nil:
 		return a.pairs.Consider(nil, false, &run, r)
 	}
-	isNew := a.settings.Recorded || a.clock().Sub(s.since) < a.settings.Wait
+	isNew := a.clock().Sub(s.since) < a.settings.Wait
 	leg := a.pairs.Consider(&s.Server, isNew, &run, r)
 	s.Add(run, a.runsPerServer())
 	return leg
@@ -93,12 +93,6 @@ func (a *Assembler) resolve(r *request, last bool) bool {
 
 // isDeferred reports whether a recorded request must wait for the end of the input.
 func (a *Assembler) isDeferred(r *request, last bool) bool {
-	switch {
-	case !a.settings.Recorded:
-		return false
-	case a.readers[r.reader].records != nil && !a.read(r, false):
-		return last // Its record may be in another file.
-	default:
-		return a.read(r, last) && r.leg != nil
-	}
+	// Its record may be in another file.
+	return a.settings.Recorded && a.readers[r.reader].records != nil && !a.read(r, false) && last
 }

@@ -55,7 +55,8 @@ func (s Style) cause(c *phase.Cause) string {
 // DrawLate returns the lines for causes that came after their request was drawn.
 func (s Style) DrawLate(r *spanio.Request, causes []phase.Cause) string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "%s\n", s.paint(bold, "why "+Join(nameOf(r), r.Server.String())+" took "+Duration(r.Duration())))
+	heading := []string{"why", Join(nameOf(r)), "took", Duration(r.Duration()), labelled("on", Join(r.Server.String()))}
+	fmt.Fprintf(&b, "%s\n", s.paint(bold, strings.TrimSpace(strings.Join(heading, " "))))
 	for i := range causes {
 		branch, label := "├", causes[i].Phase()
 		if i == len(causes)-1 {

@@ -12,6 +12,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
+	"github.com/phasetree/phasetree/internal/model/attr"
+	"github.com/phasetree/phasetree/internal/testing/spantest"
+	"github.com/phasetree/phasetree/internal/testing/testbed"
 	"github.com/phasetree/phasetree/internal/testing/workload"
 	"github.com/phasetree/phasetree/internal/trace/assemble"
 )
@@ -96,4 +99,46 @@ func TestTerminalThatHasStoppedReadingHoldsUpNothing(t *testing.T) {
 		e.Stop(t.Context())
 		assert.Equal(t, drainTimeout, time.Since(began))
 	})
+}
+
+func TestLateCausesFollowTheirRequestOnce(t *testing.T) {
+	collected := spantest.New(t, assemble.Settings{Causes: true}).Send(testbed.Batches(t, "vllm/causes/noisy.traces.jsonl.gz")...).Finish()
+	isCause := func(s testbed.Span) bool { return s.Attr(attr.Cause) != "" }
+	causes := spantest.Without(collected, func(s testbed.Span) bool { return !isCause(s) })
+	synctest.Test(t, func(t *testing.T) {
+		out := new(screen)
+		e := NewPrinter(out, 12*time.Second, 100)
+		e.Start()
+		e.Add(spantest.Without(collected, isCause))
+		drawn := out.after(0)
+		assert.Equal(t, 224, strings.Count(drawn, "llm_request"), "no request waits for its causes")
+
+		e.Add(causes)
+		e.Add(causes)
+		late := strings.TrimPrefix(out.after(0), drawn)
+		assert.Equal(t, causes.SpanCount(), strings.Count(late, "stalled by"))
+		assert.Regexp(t, `why cmpl-noisy.181-0 took 1.48 s on pub\n└ decode +~1\.\d+ s  stalled by .* by cmpl-noisy.186-0 \(12,924 tokens in\)\n`, late)
+		e.Stop(t.Context())
+	})
+}
+
+func TestLegsAreDrawnTogetherInEitherOrderAndAloneAfterTheWait(t *testing.T) {
+	collected := spantest.New(t, assemble.Settings{}).Send(testbed.Batches(t, "sglang/pd-untraced-router.otlp.jsonl")...).Finish()
+	of := func(role string) ptrace.Traces {
+		return spantest.Without(collected, func(s testbed.Span) bool { return s.Attr(attr.Role) != role })
+	}
+	for _, roles := range [][]string{{"prefill", "decode"}, {"decode", "prefill"}, {"decode"}} {
+		synctest.Test(t, func(t *testing.T) {
+			out := new(screen)
+			e := started(t, out)
+			for _, role := range roles {
+				assert.Empty(t, out.after(5*time.Second))
+				e.Add(of(role))
+			}
+			drawn := out.after(15 * time.Second)
+			assert.Equal(t, 2, strings.Count(drawn, "  sglang  "), roles)
+			assert.Equal(t, 2*(len(roles)-1), strings.Count(drawn, "both legs"), roles)
+			e.Stop(t.Context())
+		})
+	}
 }

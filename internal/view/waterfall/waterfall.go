@@ -10,6 +10,7 @@ import (
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
 
+	"github.com/phasetree/phasetree/internal/model/metric"
 	"github.com/phasetree/phasetree/internal/model/phase"
 	"github.com/phasetree/phasetree/internal/model/spanio"
 	"github.com/phasetree/phasetree/internal/model/whole"
@@ -111,8 +112,8 @@ func (d *drawing) heading(r whole.Request) {
 	latency("ttft", results.TTFT, ttft, known)
 	tpot, known := r.TPOT()
 	latency("tpot", results.TPOT, tpot, known)
-	if r.Error != "" {
-		d.WriteString("  " + d.paint(red, Join(r.Error, r.Failure)))
+	if outcome := r.Outcome(); outcome != metric.OutcomeSuccess {
+		d.WriteString("  " + d.paint(red, Join(cmp.Or(r.Error, r.Ending.String(), outcome), r.Failure)))
 	}
 	d.WriteByte('\n')
 
