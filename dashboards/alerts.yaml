@@ -136,7 +136,8 @@ groups:
           description: Their share of the engines has no metrics and no alerts. Look for a pod that is pending, crashing or scaled away, or that cannot push its metrics.
 
       - alert: PhasetreeTargetsUnseen
-        expr: max by (cluster, job, instance, reason) (otelcol_inference_blind_spots) > 0
+        # The chart's inference/self reads the gateway's own page.
+        expr: max by (cluster, job, instance, reason) (otelcol_inference_blind_spots{receiver!="inference/self"}) > 0
         for: 15m
         labels: {severity: warning}
         annotations:

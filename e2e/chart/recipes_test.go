@@ -112,6 +112,11 @@ func TestRenderForPlatforms(t *testing.T) {
 		assert.Contains(t, r.ConfigMaps["gw"]["config.yaml"], `"pprof"]`)
 		validate(t, r, spec)
 	})
+	t.Run("phases", func(t *testing.T) {
+		r := render(kube.Values(t, "phases: {causes: false, dimensions: [tenant], objectives: {ttft: 500ms, tpot: 50ms}}"))
+		assert.Regexp(t, `(?s)storage: file_storage\s+causes: false.*dimensions: \["tenant"\]\s+objectives: \{"tpot":"50ms","ttft":"500ms"\}`, r.ConfigMaps["phasetree"]["config.yaml"])
+		validate(t, r, r.StatefulSet.Spec.Template.Spec)
+	})
 	t.Run("SigV4", func(t *testing.T) {
 		// Only rendered: the extension would look for AWS credentials.
 		r := render(kube.Values(t, "metrics: {mode: remoteWrite, endpoint: 'https://aps/write', sigv4: {region: eu-west-1}}"))
