@@ -11,6 +11,12 @@ import (
 // partner, so it asks for the partner's wait as soon as that is known.
 const maxWaits = 16_384
 
+// leg is one of the two requests that share a bootstrap_room.
+type leg struct {
+	room   string
+	decode bool
+}
+
 // kvWait is a decode leg's wait for its cache.
 type kvWait struct {
 	phase.Interval

@@ -57,6 +57,9 @@ func (p *request) Resolve(r *phase.Request, last bool) bool {
 		rd.schedulers.Edit(p.key).Room = p.room
 		rd.shareWait(p.key)
 	}
+	if p.room != "" {
+		r.Partner, _ = rd.legs.Peek(leg{p.room, r.Role != phase.RoleDecode})
+	}
 	var s scheduler
 	var t thread
 	if noted := rd.schedulers.Get(p.key); noted != nil && !noted.ID.IsEmpty() {

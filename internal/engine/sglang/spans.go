@@ -28,12 +28,14 @@ type reader struct {
 	decodeThreads *engine.Notes[[]pcommon.SpanID] // by trace
 
 	// These two are shared by all traces, and have their own locks.
-	waits   *lru.Cache[string, kvWait] // by bootstrap_room
+	waits   *lru.Cache[string, kvWait]  // by bootstrap_room
+	legs    *lru.Cache[leg, phase.Link] // their request spans
 	warmUps warmUps
 }
 
 func newReader(memory *engine.Memory, options engine.Options) engine.SpanReader {
 	waits, _ := lru.New[string, kvWait](maxWaits) // It fails only for a size under 1.
+	legs, _ := lru.New[leg, phase.Link](maxWaits)
 	return &reader{
 		memory:        memory,
 		options:       options,
@@ -41,6 +43,7 @@ func newReader(memory *engine.Memory, options engine.Options) engine.SpanReader 
 		schedulers:    engine.NewNotes[scheduler](memory, Name),
 		decodeThreads: engine.NewNotes[[]pcommon.SpanID](memory, Name),
 		waits:         waits,
+		legs:          legs,
 	}
 }
 
@@ -138,5 +141,8 @@ func (rd *reader) Read(span ptrace.Span, r *phase.Request) engine.Pending {
 		role = phase.RoleUnified
 	}
 	r.Role = role
+	if role != phase.RoleUnified && p.room != "" {
+		rd.legs.Add(leg{p.room, role == phase.RoleDecode}, phase.Link(p.key))
+	}
 	return p
 }

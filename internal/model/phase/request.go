@@ -45,6 +45,12 @@ type Count struct {
 // CountOf is the count n, or an unknown one if n is negative.
 func CountOf(n int64) Count { return Count{Value: max(n, 0), Known: n >= 0} }
 
+// Link names another request's span. Its zero value names none.
+type Link struct {
+	Trace pcommon.TraceID
+	Span  pcommon.SpanID
+}
+
 // Request is all that we say about one request.
 type Request struct {
 	// Interval is that of the request span. Set it before adding phases.
@@ -69,6 +75,9 @@ type Request struct {
 	// ToFirstToken and PerToken are zero unless the engine states them. Ask TTFT and
 	// TPOT, which also read them off the phases.
 	ToFirstToken, PerToken time.Duration
+
+	// Partner is the request span of its other leg, if that had come when its phases were made.
+	Partner Link
 
 	// Ending says how the request ended, as far as the engine tells.
 	Ending Ending

@@ -112,6 +112,9 @@ func (r *Request) Read(span ptrace.Span, m *Marks) {
 		return
 	}
 	r.Phases = append(slices.Grow(r.Phases, 3), m.Phase)
+	if links := span.Links(); links.Len() > 0 {
+		r.Partner = phase.Link{Trace: links.At(0).TraceID(), Span: links.At(0).SpanID()}
+	}
 	// Each decode phase repeats them all.
 	if len(r.Retractions) == 0 {
 		r.Retractions = appendRetractions(nil, span)

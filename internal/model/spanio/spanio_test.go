@@ -27,6 +27,7 @@ func randomRequest(random *rand.Rand) phase.Request {
 		Server:   instance.ID{Namespace: text(), Name: text()},
 		Worker:   text(), Engine: text(), ID: text(), ReplyID: text(), Model: text(), Role: phase.RoleDecode, Probe: true,
 		InputTokens: count(), OutputTokens: count(), CachedTokens: count(),
+		Partner:      phase.Link{Trace: pcommon.TraceID{5}, Span: pcommon.SpanID{6}},
 		ToFirstToken: time.Duration(1 + random.Int64N(1e10)), PerToken: time.Duration(1 + random.Int64N(1e8)),
 		Ending: phase.Aborted + phase.Ending(random.IntN(2)), Failure: text(), Note: text(),
 	}

@@ -99,6 +99,11 @@ func Phases(dst ptrace.SpanSlice, parent Parent, r *phase.Request) {
 		if parent.MayLeaveFirst && p == r.Last() {
 			latenciesOf(r).put(span.Attributes())
 		}
+		if r.Partner != (phase.Link{}) {
+			link := span.Links().AppendEmpty()
+			link.SetTraceID(r.Partner.Trace)
+			link.SetSpanID(r.Partner.Span)
+		}
 		if p.Unplaced {
 			span.Attributes().PutStr(attr.Note, UnplacedNote)
 		}

@@ -75,7 +75,7 @@ func (p *Pairs) Consider(server *Server, isNew bool, run *history.Run, r *phase.
 		return nil
 	}
 	if r.OneToken && r.Role != phase.RoleDecode {
-		p.offer(server, r)
+		p.offer(server, phase.Link(run.Key), r)
 		if r.Role == "" && server != nil && inPair(&server.prefilled, r.End) && !inPair(&server.decoded, r.End) {
 			r.Role = phase.RolePrefill
 		}
@@ -137,7 +137,14 @@ func (l *Leg) Resolve(r *phase.Request, last bool) bool {
 		}
 		l.decide(r, cache)
 	}
-	return l.run.Cache != history.Fetched || l.split(r, last)
+	if l.run.Cache != history.Fetched {
+		return true
+	}
+	done := l.split(r, last)
+	if done && l.pairs != nil && !l.findPartner(r) {
+		l.pairs.await(l, r)
+	}
+	return done
 }
 
 // cache weighs the evidence of a fetch, the surest first.

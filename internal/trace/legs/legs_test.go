@@ -169,7 +169,7 @@ func TestPrefillLegsThatMeetNoPartnerStayWithinTheirRoom(t *testing.T) {
 	var r phase.Request
 	for i := range 100_000 {
 		r = phase.Request{ID: strconv.Itoa(i), InputTokens: phase.CountOf(5)}
-		pairs.offer(server, &r)
+		pairs.offer(server, phase.Link{}, &r)
 	}
 	kept := 0
 	for i := range pairs.shards {
