@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,8 +34,25 @@ type Call struct {
 	reply.Exchange
 	// Caller is from the traceparent header; not valid if there was none.
 	Caller trace.SpanContext
+	// Headers are those of Settings.RecordHeaders that the request had.
+	Headers []Header
 	// Engine is the engine that the reply gave away; nil if it did not.
 	Engine *engine.Engine
+}
+
+// Header is a request's header, with its name in lower case and its values joined.
+type Header struct{ Name, Value string }
+
+// maxHeader is the longest value that is recorded. A cut one would be a wrong one.
+const maxHeader = 512
+
+func recorded(names []string, from http.Header) (headers []Header) {
+	for _, name := range names {
+		if value := strings.Join(from.Values(name), ", "); value != "" && len(value) <= maxHeader {
+			headers = append(headers, Header{strings.ToLower(name), strings.ToValidUTF8(value, "\uFFFD")})
+		}
+	}
+	return headers
 }
 
 // The proxy answers this one path itself, so that the doctor can tell it from the engine behind it.
@@ -46,11 +64,12 @@ const (
 // Settings configure a proxy.
 type Settings struct {
 	// Upstream has a scheme and a host, and no path.
-	Upstream     *url.URL
-	AllowedHosts []string
-	Transport    http.RoundTripper
-	Now          func() time.Time
-	Logger       *zap.Logger
+	Upstream      *url.URL
+	AllowedHosts  []string
+	RecordHeaders []string
+	Transport     http.RoundTripper
+	Now           func() time.Time
+	Logger        *zap.Logger
 	// Finished takes each call, on the request's goroutine. It must not block.
 	Finished func(*Call)
 }
@@ -82,6 +101,9 @@ func New(settings Settings) *Proxy {
 	return p
 }
 
+// UnderWay is the number of generation and embedding calls that have not ended.
+func (p *Proxy) UnderWay() int64 { return p.underWay.Load() }
+
 func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if !p.hosts.allow(r) {
 		http.Error(w, "phasetree: this Host is not allowed; add its name to the inference_proxy receiver's allowed_hosts", http.StatusForbidden)
@@ -104,6 +126,7 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		t := newTap(p.settings.Now, body)
 		t.call.Route, t.call.Operation = route, operation
 		t.call.Caller = trace.SpanContextFromContext(propagation.TraceContext{}.Extract(ctx, propagation.HeaderCarrier(r.Header)))
+		t.call.Headers = recorded(p.settings.RecordHeaders, r.Header)
 		t.call.Concurrent = p.underWay.Add(1) > 1
 		// Deferred, because ReverseProxy panics to abort a broken stream.
 		defer func() {

@@ -28,6 +28,8 @@ type Config struct {
 	Name string `mapstructure:"name"`
 	// AllowedHosts are further names by which clients may call the proxy.
 	AllowedHosts []string `mapstructure:"allowed_hosts"`
+	// RecordHeaders names the request headers that are put on the request span.
+	RecordHeaders []string `mapstructure:"record_headers"`
 	// CollectionInterval is how often metrics are sent.
 	CollectionInterval time.Duration `mapstructure:"collection_interval"`
 	// DrainTimeout is how long running requests may go on at shutdown.
@@ -37,6 +39,11 @@ type Config struct {
 }
 
 var hostPattern = regexp.MustCompile(`^(\*|(\*\.)?[\w-]+(\.[\w-]+)*\.?)$`)
+
+var (
+	headerPattern = regexp.MustCompile(`^[\w.-]+$`)
+	secretPattern = regexp.MustCompile(`(?i)^((proxy-)?authorization|cookie|(.*-)?api[-_]?key)$`)
+)
 
 // Validate reports every fault.
 func (c *Config) Validate() error {
@@ -60,6 +67,13 @@ func (c *Config) Validate() error {
 	for _, name := range c.AllowedHosts {
 		if !hostPattern.MatchString(name) && net.ParseIP(name) == nil {
 			faults = append(faults, fmt.Errorf("allowed_hosts entry %q must be a name or address with no scheme or port, such as llm.example.com or *.example.com", name))
+		}
+	}
+	for _, name := range c.RecordHeaders {
+		if !headerPattern.MatchString(name) {
+			faults = append(faults, fmt.Errorf("record_headers entry %q must be a header's name, such as X-Tenant", name))
+		} else if secretPattern.MatchString(name) {
+			faults = append(faults, fmt.Errorf("record_headers entry %q would put credentials in traces: have the gateway send the tenant in a header of its own", name))
 		}
 	}
 	if c.CollectionInterval <= 0 {

@@ -26,6 +26,14 @@ attributes:
 
 telemetry:
   metrics:
+    inference_proxy_requests_active:
+      enabled: true
+      stability: alpha
+      description: Generation and embedding calls that have not ended, whether they run or wait.
+      unit: "{request}"
+      gauge:
+        value_type: int
+        async: true
     inference_proxy_requests_dropped:
       enabled: true
       stability: alpha

@@ -11,6 +11,7 @@ import (
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/component/componentstatus"
 	"go.opentelemetry.io/collector/receiver"
+	"go.opentelemetry.io/otel/metric"
 	"go.uber.org/zap"
 
 	"github.com/phasetree/phasetree/internal/model/instance"
@@ -59,14 +60,18 @@ func newReceiver(settings receiver.Settings, cfg *Config, forget func()) (*proxy
 		return nil, err
 	}
 	r.proxy = proxy.New(proxy.Settings{
-		Upstream:     upstream,
-		AllowedHosts: cfg.AllowedHosts,
-		Transport:    r.transport,
-		Now:          time.Now,
-		Logger:       settings.Logger,
-		Finished:     r.reporter.Take,
+		Upstream:      upstream,
+		AllowedHosts:  cfg.AllowedHosts,
+		RecordHeaders: cfg.RecordHeaders,
+		Transport:     r.transport,
+		Now:           time.Now,
+		Logger:        settings.Logger,
+		Finished:      r.reporter.Take,
 	})
-	return r, nil
+	return r, r.telemetry.RegisterInferenceProxyRequestsActiveCallback(func(_ context.Context, o metric.Int64Observer) error {
+		o.Observe(r.proxy.UnderWay())
+		return nil
+	})
 }
 
 func (r *proxyReceiver) Start(ctx context.Context, host component.Host) error {

@@ -6,6 +6,7 @@ const Proxied = "phasetree.proxied"
 
 // Keys that only a proxy can fill in.
 const (
+	HTTPHeader       = "http.request.header." // before a header's name, in lower case
 	HTTPMethod       = "http.request.method"
 	HTTPRoute        = "http.route"
 	HTTPStatus       = "http.response.status_code"

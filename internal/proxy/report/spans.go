@@ -55,6 +55,9 @@ func (r *Record) write(spans ptrace.SpanSlice) {
 	attrs.PutStr(attr.Provider, r.Engine)
 	attrs.PutStr(attr.HTTPMethod, "POST")
 	attrs.PutStr(attr.HTTPRoute, call.Route)
+	for _, header := range call.Headers {
+		attrs.PutStr(attr.HTTPHeader+header.Name, header.Value)
+	}
 	if call.Status != 0 {
 		attrs.PutInt(attr.HTTPStatus, int64(call.Status))
 	}

@@ -3,10 +3,12 @@
 package metadata
 
 import (
+	"context"
 	"errors"
 	"sync"
 
 	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/metric/embedded"
 	"go.opentelemetry.io/otel/trace"
 
 	"go.opentelemetry.io/collector/component"
@@ -26,6 +28,7 @@ type TelemetryBuilder struct {
 	meter                         metric.Meter
 	mu                            sync.Mutex
 	registrations                 []metric.Registration
+	InferenceProxyRequestsActive  metric.Int64ObservableGauge
 	InferenceProxyRequestsDropped metric.Int64Counter
 	InferenceProxyTimingsSkipped  metric.Int64Counter
 }
@@ -39,6 +42,31 @@ type telemetryBuilderOptionFunc func(mb *TelemetryBuilder)
 
 func (tbof telemetryBuilderOptionFunc) apply(mb *TelemetryBuilder) {
 	tbof(mb)
+}
+
+// RegisterInferenceProxyRequestsActiveCallback sets callback for observable InferenceProxyRequestsActive metric.
+func (builder *TelemetryBuilder) RegisterInferenceProxyRequestsActiveCallback(cb metric.Int64Callback) error {
+	reg, err := builder.meter.RegisterCallback(func(ctx context.Context, o metric.Observer) error {
+		cb(ctx, &observerInt64{inst: builder.InferenceProxyRequestsActive, obs: o})
+		return nil
+	}, builder.InferenceProxyRequestsActive)
+	if err != nil {
+		return err
+	}
+	builder.mu.Lock()
+	defer builder.mu.Unlock()
+	builder.registrations = append(builder.registrations, reg)
+	return nil
+}
+
+type observerInt64 struct {
+	embedded.Int64Observer
+	inst metric.Int64Observable
+	obs  metric.Observer
+}
+
+func (oi *observerInt64) Observe(value int64, opts ...metric.ObserveOption) {
+	oi.obs.ObserveInt64(oi.inst, value, opts...)
 }
 
 // Shutdown unregister all registered callbacks for async instruments.
@@ -59,6 +87,12 @@ func NewTelemetryBuilder(settings component.TelemetrySettings, options ...Teleme
 	}
 	builder.meter = Meter(settings)
 	var err, errs error
+	builder.InferenceProxyRequestsActive, err = builder.meter.Int64ObservableGauge(
+		"otelcol_inference_proxy_requests_active",
+		metric.WithDescription("Generation and embedding calls that have not ended, whether they run or wait. [Alpha]"),
+		metric.WithUnit("{request}"),
+	)
+	errs = errors.Join(errs, err)
 	builder.InferenceProxyRequestsDropped, err = builder.meter.Int64Counter(
 		"otelcol_inference_proxy_requests_dropped",
 		metric.WithDescription("Requests that were served but not reported, because the pipeline was too slow. [Alpha]"),
