@@ -466,3 +466,45 @@ tests:
               description: They wait in the topic until its retention ends. Check the replicas' logs, the group's permissions and the backend's queue.
           - exp_labels: {severity: warning, job: half}
             exp_annotations: *unread
+
+  - name: clients give up
+    interval: 1m
+    input_series:
+      - {series: 'phasetree_requests_abandoned_total{phasetree_instance="slow"}', values: 0x10 86+86x20}
+      - {series: 'phasetree_requests_finished_total{phasetree_instance="slow", phasetree_outcome="success"}', values: 0+14x31}
+      # Quiet: a few press stop, and too few requests.
+      - {series: 'phasetree_requests_abandoned_total{phasetree_instance="chat"}', values: 0+10x30}
+      - {series: 'phasetree_requests_finished_total{phasetree_instance="chat", phasetree_outcome="success"}', values: 0+90x30}
+      - {series: 'phasetree_requests_abandoned_total{phasetree_instance="idle"}', values: 0+1x30}
+    alert_rule_test:
+      - {alertname: PhasetreeRequestsAbandoned, eval_time: 12m, exp_alerts: []}
+      - alertname: PhasetreeRequestsAbandoned
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: critical, phasetree_instance: slow}
+            exp_annotations:
+              summary: Clients abandon 86% of their requests on slow
+              description: They probably time out, and traces show only the others. See what cost the most time, and whether the pod has a queue.
+
+  - name: an objective's budget burns
+    interval: 1m
+    input_series:
+      - {series: 'phasetree_requests_objective_total{gen_ai_request_model="m", phasetree_instance="a", phasetree_objective="ttft", phasetree_met="false"}', values: 0+25x70 1750x20}
+      - {series: 'phasetree_requests_objective_total{gen_ai_request_model="m", phasetree_instance="a", phasetree_objective="ttft", phasetree_met="true"}', values: 0+75x90}
+      # The proxy's view of the same server is left out.
+      - {series: 'phasetree_requests_traced_total{phasetree_instance="a"}', values: 0+100x90}
+      - {series: 'phasetree_requests_objective_total{gen_ai_request_model="m", phasetree_instance="a", phasetree_proxied="true", phasetree_objective="ttft", phasetree_met="false"}', values: 0+100x70 7000x20}
+      # Quiet: a slow burn, and a short burst.
+      - {series: 'phasetree_requests_objective_total{gen_ai_request_model="m", phasetree_objective="tpot", phasetree_met="false"}', values: 0+5x90}
+      - {series: 'phasetree_requests_objective_total{gen_ai_request_model="m", phasetree_objective="tpot", phasetree_met="true"}', values: 0+95x90}
+      - {series: 'phasetree_requests_objective_total{gen_ai_request_model="n", phasetree_objective="ttft", phasetree_met="false"}', values: 0x60 0+100x5}
+      - {series: 'phasetree_requests_objective_total{gen_ai_request_model="n", phasetree_objective="ttft", phasetree_met="true"}', values: 0+100x90}
+    alert_rule_test:
+      - alertname: PhasetreeObjectiveBurning
+        eval_time: 66m
+        exp_alerts:
+          - exp_labels: {severity: critical, gen_ai_request_model: m, phasetree_objective: ttft}
+            exp_annotations:
+              summary: 25% of the last hour's requests for m missed the ttft objective
+              description: See on the dashboard what cost the most time, or run phasetree explain --slo on the traces.
+      - {alertname: PhasetreeObjectiveBurning, eval_time: 77m, exp_alerts: []}

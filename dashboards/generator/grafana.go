@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"github.com/grafana/grafana-foundation-sdk/go/bargauge"
 	"github.com/grafana/grafana-foundation-sdk/go/cog"
 	"github.com/grafana/grafana-foundation-sdk/go/common"
 	"github.com/grafana/grafana-foundation-sdk/go/dashboard"
@@ -43,7 +44,11 @@ func build() ([]byte, error) {
 		board.WithRow(dashboard.NewRowBuilder(q.title).Id(id))
 		for _, p := range q.panels {
 			id++
-			board.WithPanel(p.builder().Id(id).Span(width(len(q.panels))))
+			if span := width(len(q.panels)); p.ranking {
+				board.WithPanel(p.bars().Id(id).Span(span))
+			} else {
+				board.WithPanel(p.builder().Id(id).Span(span))
+			}
 		}
 	}
 	built, err := board.Build()
@@ -76,13 +81,25 @@ func (p panel) builder() *timeseries.PanelBuilder {
 		Legend(common.NewVizLegendOptionsBuilder().ShowLegend(true).DisplayMode(common.LegendDisplayModeList).Placement(common.LegendPlacementBottom)).
 		Tooltip(common.NewVizTooltipOptionsBuilder().Mode(common.TooltipDisplayModeMulti).Sort(common.SortOrderDescending))
 	for i, q := range p.queries {
-		b.WithTarget(prometheus.NewDataqueryBuilder().
-			RefId(string(rune('A' + i))).
-			Datasource(source).
-			Expr(q.expr).
-			LegendFormat(q.legend).
-			Exemplar(p.exemplars).
-			Range())
+		b.WithTarget(q.builder(i).Exemplar(p.exemplars).Range())
 	}
 	return b
+}
+
+func (p panel) bars() *bargauge.PanelBuilder {
+	return bargauge.NewPanelBuilder().
+		Title(p.title).
+		Description(p.help).
+		Datasource(source).
+		Unit(p.unit).
+		Min(0).
+		Height(8).
+		Orientation(common.VizOrientationHorizontal).
+		DisplayMode(common.BarGaugeDisplayModeBasic).
+		ReduceOptions(common.NewReduceDataOptionsBuilder().Calcs([]string{"lastNotNull"})).
+		WithTarget(p.queries[0].builder(0).Instant())
+}
+
+func (q query) builder(n int) *prometheus.DataqueryBuilder {
+	return prometheus.NewDataqueryBuilder().RefId(string(rune('A' + n))).Datasource(source).Expr(q.expr).LegendFormat(q.legend)
 }

@@ -14,11 +14,14 @@ const (
 	model     = "gen_ai_request_model"
 	role      = "phasetree_role"
 	pod       = "phasetree_instance"
-	// server is a pod's name with its namespace, on metrics from pages and from spans alike.
-	server  = "instance"
-	phase   = "phasetree_phase"
-	timing  = "phasetree_timing"
-	outcome = "phasetree_outcome"
+	// server is a pod's name with its namespace, on metrics from pages. On those from spans it is the collector.
+	server    = "instance"
+	phase     = "phasetree_phase"
+	timing    = "phasetree_timing"
+	outcome   = "phasetree_outcome"
+	cause     = "phasetree_cause"
+	objective = "phasetree_objective"
+	proxied   = "phasetree_proxied"
 )
 
 // once leaves out the prefill leg, which counts a request and its prompt again.
@@ -77,6 +80,19 @@ func frontmost(expr string) string {
 	return fmt.Sprintf(`%s unless on (cluster, instance) %s{%s="dynamo", %s="unknown"}`, expr, finished, engine, outcome)
 }
 
+// seenOnce leaves out what the proxy saw of a server that sends spans of its own.
+func seenOnce(expr string) string {
+	return fmt.Sprintf(`%s unless on (cluster, %s, %s, %s) label_replace(%s, %[4]q, "true", "", "")`,
+		expr, pod, namespace, proxied, series(traced, proxied+`=""`))
+}
+
+// lost is the seconds of a counter of causes within the dashboard's time range.
+// increase() cannot see the first value of a new series, which may be all that it has.
+func lost(name string) string {
+	all := series(name)
+	return fmt.Sprintf("(max_over_time(%[1]s[$__range]) unless last_over_time(%[1]s[$__range] offset $__range)\n  or increase(%[1]s[$__range]))", all)
+}
+
 func (g group) sum(expr string) query { return g.show("sum by (%s) (%s)", g, expr) }
 
 // ratio has no value while its divisor is zero.
@@ -99,8 +115,13 @@ func (g group) p95(buckets string) query {
 
 // quantile is for a histogram whose bounds are the same throughout a group.
 // The comparison drops the NaN of an idle one.
-func (g group) quantile(q float64, histogram string, matchers ...string) query {
-	return g.show("histogram_quantile(%v, %s) >= 0", q, g.and("le").sum(rate(histogram+"_bucket", matchers...)).expr)
+func (g group) quantile(q float64, histogram string) query {
+	return g.show("histogram_quantile(%v, %s) >= 0", q, g.and("le").sum(rate(histogram+"_bucket")).expr)
+}
+
+// tracedQuantile is that of the phases of traced requests.
+func (g group) tracedQuantile(q float64, matchers ...string) query {
+	return g.show("histogram_quantile(%v, %s) >= 0", q, g.and("le").sum(seenOnce(rate(tracedPhase+"_bucket", matchers...))).expr)
 }
 
 // own selects a counter of the collector itself, whose name has the suffix or

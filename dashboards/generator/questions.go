@@ -15,6 +15,9 @@ const (
 	awaitingKV  = "phasetree_requests_awaiting_kv"
 	finished    = "phasetree_requests_finished_total"
 	traced      = "phasetree_requests_traced_total"
+	abandoned   = "phasetree_requests_abandoned_total"
+	judged      = "phasetree_requests_objective_total"
+	causes      = "phasetree_cause_duration_seconds_total"
 	kvCache     = "phasetree_kv_cache_utilization_ratio"
 	input       = "phasetree_tokens_input_total"
 	output      = "phasetree_tokens_output_total"
@@ -27,11 +30,14 @@ const (
 	// Ollama is not scraped, and a target that is down has only up.
 	anyServer = `__name__=~"up|` + finished + "|" + traced + `"`
 	// A vLLM request that its client gave up on leaves no trace anywhere.
-	leftOut = " vLLM neither counts nor traces a request whose client left."
+	leftOut = " vLLM neither counts nor traces a request whose client left: see those abandoned."
 )
 
 // requests counts each one that was served, once.
 var requests = frontmost(rate(finished, once, admitted))
+
+// prompted also counts those that were abandoned, whose tokens vLLM counts all the same.
+var prompted = requests + " or " + rate(abandoned, once)
 
 var variables = []struct{ name, label, from string }{
 	{"cluster", cluster, "{" + anyServer + ", " + pod + `!=""}`},
@@ -46,6 +52,8 @@ type panel struct {
 	title, help, unit string
 	queries           []query
 	exemplars         bool
+	// ranking shows one bar for each line, at the end of the time range.
+	ranking bool
 }
 
 func graph(title, unit, help string, queries ...query) panel {
@@ -57,6 +65,17 @@ var questions = []struct {
 	title  string
 	panels []panel
 }{
+	{"Are we meeting our objectives, and what costs most?", []panel{
+		graph("Share of requests that met each objective", units.PercentUnit, "Of traced requests. Empty until phase_metrics has objectives. Each leg of a disaggregated request is judged by its own times."+leftOut,
+			perRole.and(objective).share(seenOnce(rate(judged, `phasetree_met="true"`)), seenOnce(rate(judged)))),
+		{
+			title: "What cost us the most time?", unit: units.Seconds, ranking: true,
+			help:    "Seconds that traced requests lost in the chosen time range. Causes may overlap. A cause needs evidence, so sampled traces give few.",
+			queries: []query{group{model, phase, cause}.sum(seenOnce(lost(causes))).top()},
+		},
+		graph("Time lost per second, by cause", units.Short, "At 3, three requests at any moment are held up by this cause. In a trace, a cause's span links to its culprit.",
+			group{model, cause}.sum(seenOnce(rate(causes)))),
+	}},
 	{"Which model or pod is slow?", []panel{
 		graph("Time to first token, p95", units.Seconds, "All traffic, in the engine's own buckets. A disaggregated request waits for both of its legs.",
 			perRole.p95(rate(firstToken+"_bucket"))),
@@ -70,13 +89,13 @@ var questions = []struct {
 	{"In which phase?", []panel{
 		graph("Mean time in each phase, all traffic", units.Seconds, "From the engine's own histograms, so sampling does not touch it. Engines differ in the phases that they time. The queue of a vLLM decode pod includes the KV transfer.",
 			perRole.and(phase).ratio(rate(enginePhase+"_sum"), rate(enginePhase+"_count"))),
-		graph("Time in each phase, p95 of traced requests", units.Seconds, "From spans, with the same fine buckets for every engine. kv_wait holds the prefill leg's queue, prefill and transfer, so never add it to them.",
-			perRole.and(phase).quantile(0.95, tracedPhase)),
+		graph("Time in each phase, p95 of traced requests", units.Seconds, "From spans, with the same fine buckets for every engine, without phases that failed or were aborted. kv_wait holds the prefill leg's queue, prefill and transfer, so never add it to them.",
+			perRole.and(phase).tracedQuantile(0.95)),
 	}},
 	{"Show me such a request", []panel{{
 		title: "Requests in the chosen phase, beside its p99", unit: units.Seconds, exemplars: true,
 		help:    "Choose a phase at the top. Each dot is a request: point at it and follow trace_id. Prometheus must store exemplars, and the data source must link trace_id to Jaeger or Tempo.",
-		queries: []query{perRole.and(phase).quantile(0.99, tracedPhase, phase+`=~"$phase"`)},
+		queries: []query{perRole.and(phase).tracedQuantile(0.99, phase+`=~"$phase"`)},
 	}}},
 	{"Are we out of capacity, or is one pod hot?", []panel{
 		graph("Requests waiting and running", units.Short, "Running that stays level while waiting grows means that the pods are full.",
@@ -93,8 +112,8 @@ var questions = []struct {
 			perPod.sum(rate(preemptions)).top()),
 	}},
 	{"Did prompts grow, or cache hits fall?", []panel{
-		graph("Prompt tokens per request", units.Short, "The mean, cached tokens included.",
-			perModel.ratio(rate(input, once), requests)),
+		graph("Prompt tokens per request", units.Short, "The mean, cached tokens and abandoned requests included.",
+			perModel.ratio(rate(input, once), prompted)),
 		graph("Share of prompt tokens found in a cache", units.PercentUnit, "In disaggregated serving, the prefill role's is the one that saves work. Empty for an engine that does not count cached tokens, such as older vLLM.",
 			perRole.ratio(rate(cached), rate(input))),
 	}},
@@ -102,7 +121,7 @@ var questions = []struct {
 		graph("Time between tokens, p95", units.Seconds, "Some engines time each gap, others one mean for each request. The two do not compare.",
 			perRole.p95(rate(tokenGap+"_bucket", once)).named("each gap"), perRole.p95(rate(perToken+"_bucket", once)).named("request's mean")),
 		graph("Output tokens per request", units.Short, "The mean. If this rose and the time between tokens did not, nothing is slower.",
-			perModel.ratio(rate(output, once), requests)),
+			perModel.ratio(rate(output, once), prompted)),
 		graph("Tokens per second", units.Short, "A disaggregated request's prompt counts once.",
 			perModel.sum(rate(input, once)).named("prompt"), perModel.sum(rate(output, once)).named("output")),
 	}},
@@ -110,24 +129,26 @@ var questions = []struct {
 		graph("KV transfer as the engine measures it, p95", units.Seconds, "Trust this one first. It is empty if the engine has no such histogram.",
 			perRole.p95(rate(enginePhase+"_bucket", transfers))),
 		graph("KV transfer and waits for it in traces, p95", units.Seconds, "vLLM does not time the transfer, so its figure is estimated. queue_or_transfer is a wait that may be for a slot or for the link: compare it with the panel beside this one. kv_wait is a decode leg's wait for the whole prefill leg.",
-			perRole.and(phase, timing).quantile(0.95, tracedPhase, phase+`=~"kv_transfer|queue_or_transfer|kv_wait"`)),
+			perRole.and(phase, timing).tracedQuantile(0.95, phase+`=~"kv_transfer|queue_or_transfer|kv_wait"`)),
 		graph("Requests waiting for a transfer", units.Short, "Growing while running requests do not: look at the link, not at capacity.",
 			perRole.sum(series(awaitingKV))),
 	}},
-	{"Are requests failing?", []panel{
+	{"Are requests failing, refused or abandoned?", []panel{
 		graph("Requests per second by outcome", units.RequestsPerSecond, "Rejected means that the pod was too busy to admit it; unknown, that the engine counts all other endings together."+leftOut,
 			perModel.and(outcome).sum(frontmost(rate(finished, once)))),
 		graph("Share of requests that ended in an error", units.PercentUnit, "By role, since either leg can fail. SGLang and Triton count only some of their errors."+leftOut,
 			perRole.share(rate(finished, outcome+`="error"`), frontmost(rate(finished, admitted)))),
 		graph("Share of requests rejected", units.PercentUnit, "By role, since a prefill pod can reject a request that no decode pod then sees.",
 			group{engine, role}.share(frontmost(rate(finished, outcome+`="rejected"`)), frontmost(rate(finished)))),
+		graph("Share of requests abandoned", units.PercentUnit, "vLLM's requests whose client left after the first token, usually at its own timeout. A lower bound. The latencies of whole requests, and traces, show only the others.",
+			perRole.ratio(rate(abandoned), rate(finished, admitted)+" or "+rate(abandoned))),
 	}},
 	{"Can I trust this view?", []panel{
 		graph("Targets up and down", units.Short, "A target that is down is missing from every panel above. The collector's log says why. The variables do not apply: a target that never answered has no engine or model.",
 			query{`count(up{` + pod + `!=""} == 1)`, "up"},
 			group{pod, server}.show(`max by (%[1]s, %[2]s) (1 - up{%[1]s!=""}) > 0`, pod, server).named("down")),
 		graph("Share of requests traced", units.PercentUnit, "Zero means that tracing is off, or that spans do not arrive. Below 100%, the panels from traces show a sample.",
-			group{engine}.share(rate(traced), frontmost(rate(finished, admitted)))),
+			group{engine}.share(seenOnce(rate(traced)), frontmost(rate(finished, admitted)))),
 		graph("Phases skipped per second", units.Short, "Phases that were left out, since the engine's spans were missing or impossible.",
 			group{"engine", "reason"}.rare(own("processor_phasetree_skips")+" > 0", own("processor_phasetree_requests"))),
 		graph("Requests forgotten per second", units.Short, "Forgotten: the processor's memory of unfinished requests was full or too old. Late: phases that could not be passed on.",

@@ -43,7 +43,7 @@ type view struct {
 
 // expand does to a query what Grafana does, with every variable at All.
 func (v view) expand(expr string) string {
-	return strings.NewReplacer("$__rate_interval", model.Duration(v.window).String(),
+	return strings.NewReplacer("$__rate_interval", model.Duration(v.window).String(), "$__range", "1h",
 		"$cluster", ".*", "$namespace", ".*", "$engine", ".*", "$model", ".*", "$pod", ".*", "$phase", ".*").Replace(expr)
 }
 

@@ -83,7 +83,7 @@ func startFleet(t *testing.T) *fleet {
 	).Replace(read(t, "deploy", "compose", "collector.yaml"))
 	testbed.StartCollector(t, []string{"ENGINE=unused"}, "--config", testbed.WriteFile(t, "collector.yaml", config),
 		"--config", testbed.WriteFile(t, "fleet.yaml", fmt.Sprintf(
-			"{receivers: {inference: {collection_interval: 2s, targets: %s]}}, connectors: {phase_metrics: {interval: 1s}}}", targets)))
+			"{receivers: {inference: {collection_interval: 2s, targets: %s]}}, connectors: {phase_metrics: {interval: 1s, objectives: {ttft: 200ms, tpot: 50ms}}}}", targets)))
 	f.Prometheus = testbed.StartPrometheus(t, strings.NewReplacer(
 		"scrape_interval: 15s", "scrape_interval: 1s\n  evaluation_interval: 1s", "collector:8889", metrics, "collector:8888", telemetry,
 		"alerts.yaml", testbed.Path(t, "dashboards", "alerts.yaml"),

@@ -103,6 +103,43 @@ groups:
           summary: "{{ $labels.phasetree_instance }} rejects {{ $value | humanizePercentage }} of its requests"
           description: It is at its limit of waiting requests. If the model's other pods are too, add pods; if not, look at the router.
 
+      - alert: PhasetreeRequestsAbandoned
+        # Clients' timeouts cap every latency, so no other alert need fire.
+        expr: |
+          sum by (cluster, k8s_namespace_name, instance, phasetree_instance) (increase(phasetree_requests_abandoned_total[5m])) / (
+            sum by (cluster, k8s_namespace_name, instance, phasetree_instance) (
+              increase(phasetree_requests_finished_total{phasetree_outcome!="rejected"}[5m]) or increase(phasetree_requests_abandoned_total[5m])
+            ) >= 10
+          ) > 0.2 # threshold
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Clients abandon {{ $value | humanizePercentage }} of their requests on {{ $labels.phasetree_instance }}"
+          description: They probably time out, and traces show only the others. See what cost the most time, and whether the pod has a queue.
+
+      - alert: PhasetreeObjectiveBurning
+        # The threshold is 14.4 times the error budget of 99%: at that pace an hour
+        # uses 2% of a month's. The short window ends the alert soon after the incident.
+        expr: |
+          (
+            sum by (cluster, k8s_namespace_name, phasetree_engine, gen_ai_request_model, phasetree_role, phasetree_objective) (
+              increase(phasetree_requests_objective_total{phasetree_met="false"}[1h])
+              unless on (cluster, phasetree_instance, k8s_namespace_name, phasetree_proxied) label_replace(phasetree_requests_traced_total{phasetree_proxied=""}, "phasetree_proxied", "true", "", "")
+            ) / (sum by (cluster, k8s_namespace_name, phasetree_engine, gen_ai_request_model, phasetree_role, phasetree_objective) (
+              increase(phasetree_requests_objective_total[1h])
+              unless on (cluster, phasetree_instance, k8s_namespace_name, phasetree_proxied) label_replace(phasetree_requests_traced_total{phasetree_proxied=""}, "phasetree_proxied", "true", "", "")
+            ) >= 50)
+          ) > 0.144 # threshold
+          and (
+            sum by (cluster, k8s_namespace_name, phasetree_engine, gen_ai_request_model, phasetree_role, phasetree_objective) (rate(phasetree_requests_objective_total{phasetree_met="false"}[5m]))
+            / sum by (cluster, k8s_namespace_name, phasetree_engine, gen_ai_request_model, phasetree_role, phasetree_objective) (rate(phasetree_requests_objective_total[5m]))
+          ) > 0.144 # threshold
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the last hour's requests for {{ $labels.gen_ai_request_model }} missed the {{ $labels.phasetree_objective }} objective"
+          description: See on the dashboard what cost the most time, or run phasetree explain --slo on the traces.
+
   - name: phasetree-telemetry
     rules:
       - alert: PhasetreeTargetDown
