@@ -65,6 +65,9 @@ extensions:
   - gomod: github.com/phasetree/phasetree v0.0.0
     import: github.com/phasetree/phasetree/extension/noredirectextension
     name: noredirectextension
+  - gomod: github.com/phasetree/phasetree v0.0.0
+    import: github.com/phasetree/phasetree/extension/startupsummaryextension
+    name: startupsummaryextension
   - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/extension/bearertokenauthextension v0.165.0
   - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/extension/basicauthextension v0.165.0
   - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/extension/oidcauthextension v0.165.0

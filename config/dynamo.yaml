@@ -61,6 +61,7 @@ exporters:
     middlewares: [{id: otlp_gate}]
 
 extensions:
+  startup_summary: {}
   otlp_gate: {memory_limit_mib: "${env:PHASETREE_MEMORY_MIB:-1024}"}
   file_storage:
     directory: ${env:PHASETREE_DATA:-data}
@@ -69,7 +70,7 @@ extensions:
   health_check: {endpoint: "localhost:13133"}
 
 service:
-  extensions: [otlp_gate, file_storage, health_check]
+  extensions: [startup_summary, otlp_gate, file_storage, health_check]
   pipelines:
     # Records can hold prompts: send these logs to no exporter.
     logs:

@@ -39,6 +39,7 @@ exporters:
     middlewares: [{id: otlp_gate}]
 
 extensions:
+  startup_summary: {}
   otlp_gate: {memory_limit_mib: "${env:PHASETREE_MEMORY_MIB:-1024}"}
   file_storage:
     directory: ${env:PHASETREE_DATA:-data}
@@ -47,7 +48,7 @@ extensions:
   health_check: {endpoint: "localhost:13133"}
 
 service:
-  extensions: [otlp_gate, file_storage, health_check]
+  extensions: [startup_summary, otlp_gate, file_storage, health_check]
   pipelines:
     traces:
       receivers: [inference]

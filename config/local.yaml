@@ -28,11 +28,12 @@ exporters:
     middlewares: [{id: otlp_gate}]
 
 extensions:
+  startup_summary: {}
   otlp_gate: {memory_limit_mib: "${env:PHASETREE_MEMORY_MIB:-1024}"}
   health_check: {endpoint: "localhost:13133"}
 
 service:
-  extensions: [otlp_gate, health_check]
+  extensions: [startup_summary, otlp_gate, health_check]
   telemetry:
     logs: {disable_zap_resource: true, disable_caller: true, disable_stacktrace: true}
   pipelines:

@@ -23,10 +23,11 @@ exporters:
     middlewares: [{id: otlp_gate}]
 
 extensions:
+  startup_summary: {}
   otlp_gate: {}
 
 service:
-  extensions: [otlp_gate]
+  extensions: [startup_summary, otlp_gate]
   telemetry:
     logs: {disable_zap_resource: true, disable_caller: true, disable_stacktrace: true}
   pipelines:

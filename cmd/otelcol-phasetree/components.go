@@ -27,6 +27,7 @@ import (
 	filestorageextension "github.com/phasetree/phasetree/extension/filestorageextension"
 	noredirectextension "github.com/phasetree/phasetree/extension/noredirectextension"
 	otlpgateextension "github.com/phasetree/phasetree/extension/otlpgateextension"
+	startupsummaryextension "github.com/phasetree/phasetree/extension/startupsummaryextension"
 	phasetreeprocessor "github.com/phasetree/phasetree/processor/phasetreeprocessor"
 	inferenceproxyreceiver "github.com/phasetree/phasetree/receiver/inferenceproxyreceiver"
 	inferencereceiver "github.com/phasetree/phasetree/receiver/inferencereceiver"
@@ -70,6 +71,7 @@ func components() (otelcol.Factories, error) {
 		healthcheckextension.NewFactory(),
 		filestorageextension.NewFactory(),
 		noredirectextension.NewFactory(),
+		startupsummaryextension.NewFactory(),
 		bearertokenauthextension.NewFactory(),
 		basicauthextension.NewFactory(),
 		oidcauthextension.NewFactory(),
@@ -84,6 +86,7 @@ func components() (otelcol.Factories, error) {
 		healthcheckextension.NewFactory().Type():     "github.com/open-telemetry/opentelemetry-collector-contrib/extension/healthcheckextension v0.165.0",
 		filestorageextension.NewFactory().Type():     "github.com/phasetree/phasetree v0.0.0",
 		noredirectextension.NewFactory().Type():      "github.com/phasetree/phasetree v0.0.0",
+		startupsummaryextension.NewFactory().Type():  "github.com/phasetree/phasetree v0.0.0",
 		bearertokenauthextension.NewFactory().Type(): "github.com/open-telemetry/opentelemetry-collector-contrib/extension/bearertokenauthextension v0.165.0",
 		basicauthextension.NewFactory().Type():       "github.com/open-telemetry/opentelemetry-collector-contrib/extension/basicauthextension v0.165.0",
 		oidcauthextension.NewFactory().Type():        "github.com/open-telemetry/opentelemetry-collector-contrib/extension/oidcauthextension v0.165.0",

@@ -15,6 +15,7 @@ import (
 	"go.opentelemetry.io/collector/confmap"
 	"go.opentelemetry.io/collector/confmap/provider/envprovider"
 	"go.opentelemetry.io/collector/confmap/provider/fileprovider"
+	"go.opentelemetry.io/collector/confmap/provider/yamlprovider"
 	"go.opentelemetry.io/collector/otelcol"
 
 	"github.com/phasetree/phasetree/internal/testing/testbed"
@@ -23,7 +24,7 @@ import (
 func settingsFor(path string) otelcol.ConfigProviderSettings {
 	return otelcol.ConfigProviderSettings{ResolverSettings: confmap.ResolverSettings{
 		URIs:              []string{"file:" + path},
-		ProviderFactories: []confmap.ProviderFactory{envprovider.NewFactory(), fileprovider.NewFactory()},
+		ProviderFactories: []confmap.ProviderFactory{envprovider.NewFactory(), fileprovider.NewFactory(), yamlprovider.NewFactory()},
 		DefaultScheme:     "env",
 	}}
 }
@@ -67,6 +68,12 @@ func TestShippedConfigs(t *testing.T) {
 				assert.Zero(t, settings.Get("retry_on_failure::max_elapsed_time"), "retries must not give up")
 			}
 		})
+	}
+}
+
+func TestShippedAdditionsToConfigs(t *testing.T) {
+	for _, path := range []string{testbed.Path(t, "config", "extra", "beside.yaml"), testbed.Path(t, "config", "extra", "record.yaml")} {
+		t.Run(filepath.Base(path), func(t *testing.T) { check(t, path, false) })
 	}
 }
 

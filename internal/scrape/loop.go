@@ -23,6 +23,9 @@ const (
 	// retriesPerInterval is how often a server that is starting is tried, so that
 	// its model is known by the time that its first spans come.
 	retriesPerInterval = 5
+	// localRetry is for a server on this machine, whose first request may follow
+	// its start at once, and where a refused connection costs next to nothing.
+	localRetry = 100 * time.Millisecond
 	// slotsPerInterval is over how many instants the scrapes are spread. Targets
 	// that share one also share the cost of waking the process.
 	slotsPerInterval = 15
@@ -51,6 +54,7 @@ type loop struct {
 	reason     Reason // of the last read; empty if it worked
 	warned     bool
 	losses     losses
+	untraced   untraced
 	outdated   bool // the plan tells of a server that has gone
 	addresses  []netip.Addr
 	resolvedAt time.Time
@@ -99,8 +103,12 @@ func (l *loop) pause(began, due time.Time) time.Duration {
 	pause := due.Sub(now)
 	switch {
 	case l.pool.Servers == nil || l.dormant:
+	case l.reason.closed() && len(l.addresses) > 0 && l.addresses[0].IsLoopback():
+		pause = min(pause, localRetry)
 	case l.reason.closed() || l.reason == ServerError:
 		pause = min(pause, l.pool.Interval/retriesPerInterval)
+	case now.Before(l.untraced.due):
+		pause = min(pause, l.untraced.due.Sub(now))
 	case l.pool.EvidenceInterval > 0 && l.evidence.Wanted(now):
 		if every := max(l.pool.EvidenceInterval, evidenceShare*now.Sub(began)); every*3/2 < pause {
 			pause = every
@@ -138,6 +146,9 @@ func (l *loop) scrape(ctx context.Context, began time.Time, scheduled bool) (rep
 	l.publish(ctx)
 	if failure == nil && l.pool.Servers != nil {
 		l.evidence.Add(l.reader.Plan.Reading(&l.reader.Page, pcommon.NewTimestampFromTime(began)))
+	}
+	if failure == nil {
+		l.warnIfUntraced(began)
 	}
 	if !l.owned || !reported {
 		return reported

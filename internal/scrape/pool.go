@@ -3,6 +3,7 @@ package scrape
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/collector/pdata/pmetric"
@@ -29,6 +30,8 @@ type Settings struct {
 	Consume func(context.Context, pmetric.Metrics)
 	// Servers is told what the pages say; nil if no spans come in.
 	Servers *directory.Index
+	// ExpectSpans says that the targets are to send their spans here. It needs Servers.
+	ExpectSpans bool
 	// Failed hears of each failed scrape of a target that this replica owns.
 	Failed func(Reason)
 	Logger *zap.Logger
@@ -37,6 +40,7 @@ type Settings struct {
 // Pool runs one goroutine for each target, so that none can delay another.
 type Pool struct {
 	Settings
+	warnedUntraced atomic.Bool
 	// life ends at Stop.
 	life context.Context
 	stop context.CancelFunc

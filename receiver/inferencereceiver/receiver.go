@@ -90,7 +90,7 @@ func (r *inferenceReceiver) startScraping(ctx context.Context, host component.Ho
 		Client:   scrape.NewClient(client, r.cfg.MaxPageBytes, r.cfg.MaxSeries),
 		Interval: r.cfg.CollectionInterval, EvidenceInterval: r.cfg.EvidenceInterval, Timeout: r.cfg.timeout(), Native: r.cfg.NativeMetrics,
 		Shard: r.cfg.Shard.Index, Shards: r.cfg.Shard.Count,
-		Servers: r.servers, Failed: r.countFailure, Logger: r.settings.Logger,
+		Servers: r.servers, ExpectSpans: r.traces != nil && r.logs == nil, Failed: r.countFailure, Logger: r.settings.Logger,
 	}
 	if r.metrics != nil {
 		settings.Consume = r.consume

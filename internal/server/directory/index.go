@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/phasetree/phasetree/internal/engine"
@@ -76,12 +77,16 @@ type Index struct {
 	byClue map[clue][]*Server
 
 	processes processes
+	hadSpans  atomic.Bool
 }
 
 // NewIndex makes an empty index.
 func NewIndex() *Index {
 	return &Index{byID: map[string]*Server{}, byClue: map[clue][]*Server{}}
 }
+
+// HadSpans reports whether Stamp has met any engine's spans, of a known server or not.
+func (x *Index) HadSpans() bool { return x.hadSpans.Load() }
 
 // Put adds a server, or replaces the one with its target's ID.
 func (x *Index) Put(s *Server) {

@@ -41,6 +41,9 @@ func (x *Index) Stamp(batch ptrace.Traces, sender netip.Addr, report func(*engin
 		if e == nil {
 			continue
 		}
+		if !x.HadSpans() {
+			x.hadSpans.Store(true)
+		}
 		server, result := x.find(resource, sender, e)
 		report(e, result)
 		if result != Joined {
