@@ -6,6 +6,7 @@
 package engines
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -73,9 +74,10 @@ func inLab(t *testing.T, engine string, test func(*lab)) {
 		"PATH=" + strings.Join([]string{filepath.Join(rig, "bin"), filepath.Join(dir, "env", "bin"), os.Getenv("PATH")}, ":"),
 		"PYTHONPATH=" + rig + ":" + rigs, "PYTHONPYCACHEPREFIX=" + filepath.Join(dir, "pycache"), "PYTHONDONTWRITEBYTECODE=",
 		"HOME=" + work, "HF_HUB_OFFLINE=1", "DO_NOT_TRACK=1", "OMP_NUM_THREADS=1", "TOKENIZERS_PARALLELISM=false",
-		"RIG_LINK=link",
+		"RIG_LINK=link", "RIG_PACE=pace",
 	}}
 	l.slowLink(1)
+	l.slowSteps(1)
 	testbed.ServeOTLP(t, backendAddress, testbed.FreeAddress(t), &l.backend.Traces, &l.backend.Metrics)
 	test(l)
 }
@@ -83,6 +85,13 @@ func inLab(t *testing.T, engine string, test func(*lab)) {
 // slowLink makes the KV transfers of vLLM's rig so many times slower.
 func (l *lab) slowLink(times int) {
 	require.NoError(l.t, os.WriteFile("link", []byte(strconv.Itoa(times)), 0o600))
+}
+
+// slowSteps makes the steps of vLLM's rig so many times slower.
+func (l *lab) slowSteps(times float64) {
+	// By renaming, since the rig reads it at every step.
+	require.NoError(l.t, os.WriteFile("pace.new", fmt.Append(nil, times), 0o600))
+	require.NoError(l.t, os.Rename("pace.new", "pace"))
 }
 
 // collect starts the collector with a shipped config, and what the page adds to it.

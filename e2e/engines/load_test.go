@@ -4,6 +4,7 @@ package engines
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -28,13 +29,17 @@ type call struct {
 	after time.Duration
 	// prompt and output are in tokens. A chat template may add a few.
 	prompt, output int
+	// tenant goes in the trace state, if it is set.
+	tenant string
+	// timeout is when the client gives up, if it is set.
+	timeout time.Duration
 }
 
 // every is a load of n calls at even intervals, whose prompts grow from the given size to twice that.
 func every(interval time.Duration, n, prompt, output int) []call {
 	calls := make([]call, n)
 	for i := range calls {
-		calls[i] = call{time.Duration(i) * interval, prompt + prompt*i/n, output}
+		calls[i] = call{after: time.Duration(i) * interval, prompt: prompt + prompt*i/n, output: output}
 	}
 	return calls
 }
@@ -61,6 +66,8 @@ func chat(address string) api {
 type sent struct {
 	traceID string
 	at      time.Time
+	// abandoned says that the client gave up after the first token.
+	abandoned bool
 }
 
 // send plays a load, each call in a trace of its own, and returns when all are answered.
@@ -73,8 +80,12 @@ func (l *lab) send(to api, calls ...call) []sent {
 		traceID := fmt.Sprintf("%032x", l.calls)
 		wg.Go(func() {
 			time.Sleep(c.after)
-			answered[i] = sent{traceID, time.Now()}
-			failures[i] = l.post(url, body, traceID)
+			answered[i] = sent{traceID: traceID, at: time.Now()}
+			reply, err := l.post(c, url, body, traceID)
+			if c.timeout > 0 && errors.Is(err, context.DeadlineExceeded) {
+				answered[i].abandoned, err = len(reply) > 0, nil
+			}
+			failures[i] = err
 		})
 	}
 	wg.Wait()
@@ -82,27 +93,30 @@ func (l *lab) send(to api, calls ...call) []sent {
 	return answered
 }
 
-func (l *lab) post(url string, body any, traceID string) error {
+func (l *lab) post(c call, url string, body any, traceID string) ([]byte, error) {
 	text, err := json.Marshal(body)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	request, err := http.NewRequestWithContext(l.t.Context(), http.MethodPost, url, bytes.NewReader(text))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("traceparent", "00-"+traceID+"-1111111111111111-01")
-	response, err := http.DefaultClient.Do(request)
+	if c.tenant != "" {
+		request.Header.Set("tracestate", "tenant="+c.tenant)
+	}
+	response, err := (&http.Client{Timeout: c.timeout}).Do(request)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer response.Body.Close()
 	reply, err := io.ReadAll(response.Body)
 	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("%s: %s", response.Status, reply)
+		return nil, fmt.Errorf("%s: %s", response.Status, reply)
 	}
-	return err
+	return reply, err
 }
 
 // request is a request span as the backend has it, with what really happened.

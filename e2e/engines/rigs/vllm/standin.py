@@ -32,6 +32,11 @@ def link_slowdown():
     return float(Path(os.environ["RIG_LINK"]).read_text())
 
 
+def step_slowdown():
+    """Likewise for the steps, in the file RIG_PACE."""
+    return float(Path(os.environ["RIG_PACE"]).read_text())
+
+
 class NoAttention(AttentionBackend):
     """Only a name and a cache layout, which NIXL's handshake compares."""
 
@@ -164,7 +169,7 @@ class SleepWorker(WorkerBase):
             prefilled = done_before[rid] + count >= self.known[rid]
             self.known[rid] += prefilled
             output.sampled_token_ids.append([self.rng.randrange(FIRST_WORD, VOCAB)] if prefilled else [])
-        ms = STEP + TOKEN * step.total_num_scheduled_tokens + SEQUENCE * len(output.req_ids)
+        ms = (STEP + TOKEN * step.total_num_scheduled_tokens + SEQUENCE * len(output.req_ids)) * step_slowdown()
         self.busy_until = max(self.busy_until, time.time()) + ms * self.rng.uniform(0.92, 1.08) / 1e3
 
         self.connector.pre_forward(step)
