@@ -46,7 +46,7 @@ of one trace in Jaeger's UI or in Grafana.`,
 			report := explainer.Report()
 			switch {
 			case len(report.Groups) > 0:
-				return errors.Join(page.Write(report, explainer.Table()), printReport(cmd.OutOrStdout(), report, options, asJSON), in.err())
+				return errors.Join(page.Write(report, explainer.Table(), in.err()), printReport(cmd.OutOrStdout(), report, options, asJSON), in.err())
 			case options.Request != "":
 				return fmt.Errorf("no request has %q as its X-Request-Id, or as the id of its reply, itself, its trace or its span; leave out --request to see the slowest", options.Request)
 			case in.faults > 0:

@@ -201,11 +201,16 @@ func newRequest(record *explain.Record, table *explain.Table, objectives whole.O
 	}
 	results := objectives.Judge(record.Request)
 	r.MissedTTFT, r.MissedTPOT = results.TTFT == whole.Missed, results.TPOT == whole.Missed
+	hasCause := func(inDecode bool) bool {
+		return slices.ContainsFunc(r.Causes, func(c *cause) bool { return (c.Phase == phase.Decode.String()) == inDecode })
+	}
 	switch {
 	case record.Missing != "":
 		r.Untold = sentence("cannot tell why a phase was slow: " + record.Missing)
-	case (r.MissedTTFT || r.MissedTPOT) && len(r.Causes) == 0:
-		r.Untold = "Cannot tell why it missed: no cause stands out."
+	case r.MissedTTFT && !hasCause(false):
+		r.Untold = "Cannot tell why its first token was late: no cause stands out."
+	case r.MissedTPOT && !hasCause(true):
+		r.Untold = "Cannot tell why its tokens were slow: no cause stands out."
 	}
 	return r
 }

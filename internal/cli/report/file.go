@@ -36,12 +36,13 @@ func (f *File) Set(path string) error {
 	return nil
 }
 
-// Write writes the page, if one was asked for.
-func (f File) Write(report *explain.Report, table *explain.Table) error {
+// Write writes the page, if one was asked for. Its readers do not see the terminal,
+// so it tells them of any fault in the input.
+func (f File) Write(report *explain.Report, table *explain.Table, fault error) error {
 	if f == "" {
 		return nil
 	}
-	page, err := render(report, table)
+	page, err := render(report, table, fault)
 	if err == nil {
 		err = os.WriteFile(string(f), page, 0o666)
 	}

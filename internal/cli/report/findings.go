@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/phasetree/phasetree/internal/cli/explain"
+	"github.com/phasetree/phasetree/internal/model/phase"
 	"github.com/phasetree/phasetree/internal/view/terminal"
 	"github.com/phasetree/phasetree/internal/view/waterfall"
 )
@@ -36,10 +37,13 @@ func (d *data) culprits(report *explain.Report) (worst []culprit) {
 	return worst
 }
 
-func findings(r *explain.Report, culprits []culprit) []finding {
-	all := slices.Concat(attained(r), fromLines("", r.UnansweredText()), losses(r), worstCulprit(culprits), parties(r))
+func findings(r *explain.Report, culprits []culprit, fault error) []finding {
+	var all []finding
+	if fault != nil {
+		all = []finding{{Lead: "Some requests may be missing.", Text: sentence(fault.Error())}}
+	}
+	all = slices.Concat(all, attained(r), fromLines("", r.UnansweredText()), typical(r), losses(r), worstCulprit(culprits), parties(r))
 	if len(r.Causes) == 0 {
-		all = append(all, longestPhase(r)...)
 		all = append(all, finding{Text: "No cause of slowness was found."})
 	}
 	return append(all, fromLines("Cannot tell.", r.MissingText())...)
@@ -126,16 +130,24 @@ func parties(r *explain.Report) []finding {
 	return all
 }
 
-// longestPhase says where the time went in the largest group, for a report that cannot say why.
-func longestPhase(r *explain.Report) []finding {
+// typical says where the time went in the largest group, whether or not there is a cause.
+func typical(r *explain.Report) []finding {
 	g := slices.MaxFunc(slices.Concat(r.Pairs, r.Groups), func(a, b explain.Group) int { return cmp.Compare(a.Total.Count, b.Total.Count) })
-	f := finding{Text: fmt.Sprintf("On %s, requests took %s at the median and %s at p95.", join(g.Engine, g.Model, g.Role), duration(g.Total.P50), duration(g.Total.P95))}
-	if len(g.Phases) > 0 {
-		p, about := slices.MaxFunc(g.Phases, func(a, b explain.PhaseGroup) int { return cmp.Compare(a.P95, b.P95) }), ""
+	who := "Requests"
+	if g.Total.Count < r.Requests {
+		who = "On " + join(g.Engine, g.Model, g.Role) + ", requests"
+	}
+	text := fmt.Sprintf("%s took %s at the median and %s at p95.", who, duration(g.Total.P50), duration(g.Total.P95))
+	// A decode's length is mostly that of its answer.
+	early := slices.DeleteFunc(slices.Clone(g.Phases), func(p explain.PhaseGroup) bool {
+		return p.Phase == phase.Decode.String() || p.Phase == phase.Inference.String()
+	})
+	if len(early) > 1 && g.TTFT.Count > 0 {
+		p, about := slices.MaxFunc(early, func(a, b explain.PhaseGroup) int { return cmp.Compare(a.P95, b.P95) }), ""
 		if p.Estimated > 0 {
 			about = "about "
 		}
-		f.Text += fmt.Sprintf(" The longest phase at p95 was %s, with %s%s.", p.Phase, about, duration(p.P95))
+		text += fmt.Sprintf(" At p95, TTFT was %s, and its longest phase was %s, with %s%s.", duration(g.TTFT.P95), p.Phase, about, duration(p.P95))
 	}
-	return []finding{f}
+	return []finding{{Text: text}}
 }

@@ -72,7 +72,7 @@ type page struct {
 }
 
 // render makes the page of a report, and of the table that it was made from.
-func render(report *explain.Report, table *explain.Table) ([]byte, error) {
+func render(report *explain.Report, table *explain.Table, fault error) ([]byte, error) {
 	d, err := newData(report, table)
 	if err != nil {
 		return nil, err
@@ -84,7 +84,7 @@ func render(report *explain.Report, table *explain.Table) ([]byte, error) {
 	}
 	culprits := d.culprits(report)
 	err = template.Must(template.New("page").Funcs(functions).Parse(markup)).Execute(&out, page{
-		assets: newAssets(), Report: report, Findings: findings(report, culprits), Servers: d.servers,
+		assets: newAssets(), Report: report, Findings: findings(report, culprits, fault), Servers: d.servers,
 		Slowest: d.slowest(report), Culprits: culprits, Neighbours: len(d.Requests) - report.Requests,
 		Data: base64.RawURLEncoding.EncodeToString(packed.Bytes()), Version: version.Version,
 	})

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"html"
 	"math/rand/v2"
 	"os"
@@ -46,7 +47,7 @@ func write(t *testing.T, options explain.Options, batches []ptrace.Traces) writt
 		explainer.Add(batch)
 	}
 	w := written{report: explainer.Report()}
-	page, err := render(w.report, explainer.Table())
+	page, err := render(w.report, explainer.Table(), nil)
 	require.NoError(t, err)
 	w.markup = string(page)
 	packed, err := gzip.NewReader(base64.NewDecoder(base64.RawURLEncoding, strings.NewReader(w.between(`data-gzip="`, `"`))))
@@ -90,6 +91,7 @@ func TestHasTheFiguresOfTheReport(t *testing.T) {
 
 	for _, want := range []string{
 		"90 of 224 requests missed the objectives.", "Stalled by other requests' prefills.", w.report.Causes[0].Remedy,
+		"At p95, TTFT was 1.92 s, and its longest phase was queue, with 1.55 s.",
 		"lost about " + duration(lost), "-token prompt", "Cannot tell",
 	} {
 		assert.Contains(t, w.text("findings"), want)
@@ -238,8 +240,9 @@ func TestFileReplacesOnlyAPage(t *testing.T) {
 	require.NoError(t, file.Set(testbed.WriteFile(t, "report.html", "old")))
 	explainer := explain.New(usual)
 	explainer.Add(workload.Spec{Engine: "vllm", Requests: 1, Tokens: 5}.Batches(100)[0])
-	require.NoError(t, file.Write(explainer.Report(), explainer.Table()))
+	require.NoError(t, file.Write(explainer.Report(), explainer.Table(), errors.New("bad input was left out")))
 	page, err := os.ReadFile(file.String())
 	require.NoError(t, err)
 	assert.True(t, strings.HasPrefix(string(page), "<!doctype html>"))
+	assert.Contains(t, string(page), "Bad input was left out.")
 }

@@ -2,6 +2,7 @@ package report
 
 import (
 	"cmp"
+	"fmt"
 	"html/template"
 	"reflect"
 	"strings"
@@ -23,7 +24,8 @@ var functions = template.FuncMap{
 	"duration": duration, "percent": explain.Percent, "requests": explain.Requests,
 	"number":  func(n reflect.Value) string { return waterfall.Number(n.Int()) },
 	"clock":   func(t time.Time) string { return t.UTC().Format(time.DateTime + " MST") },
-	"between": between,
+	"between": func(from, to time.Time) string { return duration(to.Sub(from).Seconds()) },
+	"words":   strings.Fields, "isFlag": func(word string) bool { return strings.HasPrefix(word, "--") },
 	"legend": func(name string) string {
 		kind, _ := phase.ParseKind(name)
 		return waterfall.Legend(kind)
@@ -31,15 +33,16 @@ var functions = template.FuncMap{
 	"firstParties": func(all []explain.Party) []explain.Party { return all[:min(len(all), shownParties)] },
 }
 
+// duration goes on to minutes and hours, which sums over many requests reach.
 func duration(seconds float64) string {
-	return waterfall.Duration(time.Duration(seconds * float64(time.Second)))
-}
-
-func between(from, to time.Time) string {
-	if d := to.Sub(from); d > 5*time.Minute {
-		return d.Round(time.Second).String()
+	switch d := time.Duration(seconds * float64(time.Second)); {
+	case d >= 2*time.Hour:
+		return fmt.Sprintf("%.1f h", d.Hours())
+	case d >= 10*time.Minute:
+		return fmt.Sprintf("%.0f min", d.Minutes())
+	default:
+		return waterfall.Duration(d)
 	}
-	return waterfall.Duration(to.Sub(from))
 }
 
 func join(names ...string) string {

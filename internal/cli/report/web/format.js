@@ -13,7 +13,7 @@ export function duration(seconds) {
  */
 export function stretch(seconds) {
   if (seconds >= 7200) return `${(seconds / 3600).toFixed(1)} h`;
-  return seconds >= 300 ? `${(seconds / 60).toFixed(0)} min` : duration(seconds);
+  return seconds >= 600 ? `${(seconds / 60).toFixed(0)} min` : duration(seconds);
 }
 
 /**

@@ -71,7 +71,7 @@ function scatter(view, measure, timeAxis) {
   let [first, end] = [0, 0];
   return {
     label: `${measure.title}, of each request by its arrival`,
-    height: timeAxis ? 96 : 76,
+    height: timeAxis ? 90 : 70,
     headroom: 6,
     timeAxis,
     levels: true,

@@ -41,6 +41,8 @@ export function stripes(context, hue) {
   const side = Math.round(5 * devicePixelRatio);
   const tile = new OffscreenCanvas(side, side);
   const pen = /** @type {OffscreenCanvasRenderingContext2D} */ (tile.getContext("2d"));
+  pen.fillStyle = color("paper");
+  pen.fillRect(0, 0, side, side);
   pen.fillStyle = color(hue);
   pen.globalAlpha = 0.2;
   pen.fillRect(0, 0, side, side);

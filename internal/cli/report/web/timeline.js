@@ -15,7 +15,8 @@ import { bar, look, stripes } from "./phases.js";
 
 // With more requests in view, most bars would be narrower than a pixel.
 const maxBars = 2500;
-const maxStalls = 40;
+// Only the longest stalls get a label, and a whole pixel however short they are.
+const maxLabels = 40;
 const slices = 400;
 
 /**
@@ -77,11 +78,11 @@ class Timeline {
     this.height = this.plotHeight + 48;
     // The areas are stacked by drawing the highest first. Waits lie on top of the work.
     /** @type {Plot.Series[]} */
-    this.series = view.data.phases.map((phase) => ({
-      fill: (plot) => (isEstimated(runs, phase) ? stripes(plot.ctx, look(phase).hue) : color(look(phase).hue)),
-      width: 0,
-      points: { show: false },
-    }));
+    this.series = view.data.phases.map((name) => {
+      const { hue } = look(name);
+      const estimated = runs.some((run) => run.leg.phases.some((phase) => phase.estimated && phase.name === name));
+      return { fill: (plot) => (estimated ? stripes(plot.ctx, hue) : color(hue)), width: 0, points: { show: false } };
+    });
   }
 
   get crowded() {
@@ -124,18 +125,21 @@ class Timeline {
     const labels = [];
     pen.textAlign = "left";
     pen.textBaseline = "middle";
-    for (const stall of this.stalls.filter((s) => s.to >= from && s.from <= to).slice(0, maxStalls)) {
+    const stalls = this.stalls.filter((stall) => stall.to >= from && stall.from <= to);
+    for (const [rank, stall] of stalls.entries()) {
       const left = Math.max(x(stall.from), x(from));
+      const across = Math.max(Math.min(x(stall.to), x(to)) - left, rank < maxLabels ? unit : 0);
       pen.fillStyle = band;
-      pen.fillRect(left, 17 * unit, Math.max(x(stall.to) - left, unit), y(0) - 17 * unit);
-      if (stall.culprit.input === undefined) continue;
+      pen.fillRect(left, 17 * unit, across, y(0) - 17 * unit);
+      if (rank >= maxLabels || stall.culprit.input === undefined) continue;
       const text = `${count(stall.culprit.input)} tokens`;
       const width = pen.measureText(text).width + 6 * unit;
-      const start = Math.min(left, x(to) - width);
+      const start = Math.max(x(from), Math.min(left + (across - width) / 2, x(to) - width));
       if (labels.some((label) => label.from < start + width && start < label.to)) continue;
       labels.push({ from: start, to: start + width });
       pen.fillStyle = ink;
-      pen.fillText(text, start, 9 * unit);
+      pen.fillText(text, start + 3 * unit, 8 * unit);
+      pen.fillRect(left, 15 * unit, across, 2 * unit);
     }
   }
 
@@ -219,14 +223,6 @@ class Timeline {
 /** @param {Run[]} runs */
 function rowsOf(runs) {
   return runs.reduce((rows, run) => Math.max(rows, run.leg.row + 1), 0);
-}
-
-/**
- * @param {Run[]} runs
- * @param {string} name
- */
-function isEstimated(runs, name) {
-  return runs.some((run) => run.leg.phases.some((phase) => phase.estimated && phase.name === name));
 }
 
 /**
