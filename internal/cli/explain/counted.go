@@ -3,6 +3,7 @@ package explain
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
 
@@ -28,9 +29,16 @@ type counterReading struct {
 	outcomes map[string]float64
 }
 
-func (cs counters) report() (counted []Counted) {
+// report counts from the last reading before a period to the first after it. A zero time is no bound.
+func (cs counters) report(since, until time.Time) (counted []Counted) {
 	for server, readings := range cs {
 		slices.SortFunc(readings, func(a, b counterReading) int { return cmp.Compare(a.at, b.at) })
+		for len(readings) > 1 && !readings[1].at.AsTime().After(since) {
+			readings = readings[1:]
+		}
+		for !until.IsZero() && len(readings) > 1 && !readings[len(readings)-2].at.AsTime().Before(until) {
+			readings = readings[:len(readings)-1]
+		}
 		c, last := Counted{server.String(), map[string]int64{}}, readings[0].outcomes
 		for _, reading := range readings[1:] {
 			for outcome, n := range reading.outcomes {

@@ -97,7 +97,7 @@ func (e *Explainer) Report() *Report {
 		report.From, report.To = bounds.Start.AsTime(), bounds.End.AsTime()
 	}
 	report.Groups, report.Pairs, report.Causes = legs.sorted(), pairs.sorted(), losses.sorted()
-	report.Culprits, report.SLO, report.Counted = t.worstCulprits(), slo.report(bounds.Duration()), e.counters.report()
+	report.Culprits, report.SLO, report.Counted = t.worstCulprits(), slo.report(bounds.Duration()), e.counters.report(o.Since, o.Until)
 	if o.By != "" {
 		report.By = &By{Key: o.By, Values: by.sorted()}
 	}

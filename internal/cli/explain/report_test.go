@@ -222,6 +222,8 @@ func TestAbandonedAndRefusedRequestsComeFromOurMetrics(t *testing.T) {
 		e.AddMetrics(md)
 	}
 	assert.Contains(t, e.Report().Summary(), "The metrics of pub count 14 finished, at least 81 abandoned (81%), 5 refused (5%)\n")
+	assert.Equal(t, int64(80), e.counters.report(time.Time{}, time.Unix(0, 2))[0].Outcomes[Abandoned])
+	assert.Equal(t, int64(1), e.counters.report(time.Unix(0, 2), time.Time{})[0].Outcomes[Abandoned])
 }
 
 func TestPercentIsZeroOnlyForNoneAndAHundredOnlyForAll(t *testing.T) {
