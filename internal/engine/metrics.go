@@ -120,6 +120,8 @@ type Source struct {
 	// Subtract takes the series away from a counter or gauge. The result is never
 	// negative, and a counter never falls.
 	Subtract bool
+	// Required says that the rule gives nothing on a page that lacks the series.
+	Required bool
 	// Level marks a gauge among a counter's sources, whose fall is no restart.
 	Level bool
 	// Unreliable says that the series may stay 0 whatever happens, so that it is

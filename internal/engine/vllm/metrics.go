@@ -64,10 +64,10 @@ var metrics = engine.Metrics{
 				Metric: metric.RequestsAbandoned,
 				From: []engine.Source{
 					{Name: "time_to_first_token_seconds_count"},
-					{Name: "e2e_request_latency_seconds_count", Subtract: true},
-					{Name: "num_requests_running", Subtract: true, Level: true},
+					{Name: "e2e_request_latency_seconds_count", Subtract: true, Required: true},
+					{Name: "num_requests_running", Subtract: true, Required: true, Level: true},
 					// A preempted request has had its first token, and waits.
-					{Name: "num_requests_waiting", Subtract: true, Level: true},
+					{Name: "num_requests_waiting", Subtract: true, Required: true, Level: true},
 				},
 				Note: "The highest value so far. A client that left before its first token is not seen",
 			},

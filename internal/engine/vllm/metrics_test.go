@@ -146,3 +146,10 @@ func TestAbandonedRequestsAreALowerBound(t *testing.T) {
 		assert.InDelta(t, c.want, got.Only(metric.RequestsAbandoned).Value, 0, c.what)
 	}
 }
+
+func TestNoRequestIsCalledAbandonedOnAPageThatDoesNotCountTheEnded(t *testing.T) {
+	got := pagetest.Map(t, pagetest.Histogram("vllm:time_to_first_token_seconds", `model_name="m"`, []float64{1}, 0, 0)+
+		"vllm:num_requests_running{model_name=\"m\"} 0\nvllm:num_requests_waiting{model_name=\"m\"} 0\n")
+	assert.NotEmpty(t, got.All(metric.TimeToFirstToken))
+	assert.Empty(t, got.All(metric.RequestsAbandoned))
+}

@@ -29,6 +29,15 @@ func (d *matchedDialect) appendMatches(matches []match) []match {
 	for i := range d.Rules {
 		rule, taken := &d.Rules[i], map[*page.Series]bool{}
 		histogram := rule.Metric.Kind == metric.Histogram
+		if slices.ContainsFunc(rule.From, func(source engine.Source) bool {
+			if !source.Required {
+				return false
+			}
+			series, _ := d.find(&source, histogram)
+			return len(series) == 0
+		}) {
+			continue
+		}
 		for j := range rule.From {
 			source := &rule.From[j]
 			series, slotOf := d.find(source, histogram)
