@@ -129,7 +129,8 @@ func TestIndexForgets(t *testing.T) {
 	_, results := stamp(x, testbed.VLLMRequest(), "10.0.0.1")
 	assert.Equal(t, []Result{Unknown}, results)
 	x.Remove("llm.a")
-	assert.Equal(t, NewIndex(), x)
+	assert.Empty(t, x.byID)
+	assert.Empty(t, x.byClue)
 }
 
 func BenchmarkStamp(b *testing.B) {
