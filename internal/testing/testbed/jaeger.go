@@ -35,7 +35,8 @@ service:
   extensions: [jaeger_storage, jaeger_query]
   pipelines: {traces: {receivers: [otlp], exporters: [jaeger_storage_exporter]}}
 `, j.GRPC, query, FreeAddress(tb)))
-	p := Start(tb, nil, Tool(tb, "jaeger"), "--config", config)
+	// Else it traces its own queries, and sends them to whatever listens on port 4317.
+	p := Start(tb, []string{"OTEL_TRACES_SAMPLER=always_off"}, Tool(tb, "jaeger"), "--config", config)
 	tb.Cleanup(func() { p.Stop(os.Kill) }) // It has nothing to save.
 	p.Await(tb, "Everything is ready", 1)
 	return j
