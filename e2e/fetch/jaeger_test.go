@@ -16,6 +16,7 @@ import (
 
 	"github.com/phasetree/phasetree/internal/cli/compare"
 	"github.com/phasetree/phasetree/internal/cli/explain"
+	"github.com/phasetree/phasetree/internal/model/attr"
 	"github.com/phasetree/phasetree/internal/model/spanio"
 	"github.com/phasetree/phasetree/internal/testing/testbed"
 )
@@ -74,10 +75,14 @@ func TestStraightFromJaeger(t *testing.T) {
 		for i := range n {
 			td := testbed.VLLMRequest("service.name", "many")
 			for span := range spanio.All(td) {
-				start, length := time.Now().Add(-time.Minute-time.Duration(random.Int64N(int64(50*time.Minute)))), span.EndTimestamp()-span.StartTimestamp()
+				start := time.Now().Add(-time.Minute - time.Duration(random.Int64N(int64(50*time.Minute))))
+				span.SetSpanID(pcommon.SpanID{1})
+				span.Attributes().PutDouble(attr.LatencyQueue, 0.1)
+				span.Attributes().PutDouble(attr.LatencyTTFT, 0.2)
+				span.Attributes().PutDouble(attr.LatencyE2E, 1)
 				span.SetTraceID(pcommon.TraceID{1, byte(i >> 8), byte(i)})
 				span.SetStartTimestamp(pcommon.NewTimestampFromTime(start))
-				span.SetEndTimestamp(span.StartTimestamp() + length)
+				span.SetEndTimestamp(pcommon.NewTimestampFromTime(start.Add(time.Second)))
 			}
 			td.ResourceSpans().MoveAndAppendTo(all.ResourceSpans())
 		}
