@@ -14,9 +14,9 @@
 {{ .Values.serviceAccount.name | default (include "phasetree.name" .) }}
 {{- end }}
 
-{{/* Not empty if a replica with too many senders is to let them move. */}}
+{{/* Not empty if a replica with too many senders is to let them move. Kafka shares out the work by itself. */}}
 {{- define "phasetree.spreads" -}}
-{{ if and .Values.service.spread (gt (int .Values.replicas) 1) }}true{{ end }}
+{{ if and .Values.service.spread (gt (int .Values.replicas) 1) (not .Values.kafka.brokers) }}true{{ end }}
 {{- end }}
 
 {{- define "phasetree.selector" -}}

@@ -50,6 +50,12 @@ func (x *Index) Stamp(batch ptrace.Traces, sender netip.Addr, report func(*engin
 			continue
 		}
 		attributes := resource.Resource().Attributes()
+		if leader := server.Target.Pod.Leader; leader != "" && !hasRequest(resource) {
+			// These are parts of the leader's requests, of which this pod's page says nothing.
+			target.Offer(attributes, attr.Instance, leader)
+			server.stamp(attributes, e)
+			continue
+		}
 		server.stamp(attributes, e)
 		if page := server.sawSpans(time.Now()); page != nil {
 			if pages == nil {
@@ -91,4 +97,16 @@ func (s *Server) stamp(resource pcommon.Map, e *engine.Engine) {
 	target.Offer(resource, attr.Model, s.Model)
 	target.Offer(resource, attr.Role, string(s.Role))
 	s.Target.Identify(resource)
+}
+
+func hasRequest(resource ptrace.ResourceSpans) bool {
+	for _, scope := range resource.ScopeSpans().All() {
+		classifier := all.NewClassifier(scope.Scope().Name())
+		for _, span := range scope.Spans().All() {
+			if _, class := classifier.Classify(span); class == engine.Request {
+				return true
+			}
+		}
+	}
+	return false
 }

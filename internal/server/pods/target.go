@@ -23,6 +23,9 @@ var (
 	roleLabels   = []string{attr.PodRole, "llm-d.ai/role"}
 )
 
+// workerIndex numbers the pods of a LeaderWorkerSet's group. A worker's name is its leader's and this number.
+const workerIndex = "leaderworkerset.sigs.k8s.io/worker-index"
+
 // declared is what a pod's labels say.
 type declared struct {
 	serves bool
@@ -65,6 +68,11 @@ func describe(pod *corev1.Pod, d declared) target.Target {
 	if len(pod.Status.PodIPs) > 1 {
 		t.Pod.SecondIP = pod.Status.PodIPs[1].IP
 	}
+	if index := pod.Labels[workerIndex]; t.Optional && index != "0" {
+		if leader, ok := strings.CutSuffix(pod.Name, "-"+index); ok {
+			t.Pod.Leader = leader
+		}
+	}
 	for _, owner := range pod.OwnerReferences {
 		switch owner.Kind {
 		case "ReplicaSet":
@@ -83,7 +91,7 @@ func describe(pod *corev1.Pod, d declared) target.Target {
 // mayBeHeadless reports whether a pod is a further node of some server, with no
 // sign that it takes requests itself. Such pods often declare their leader's port.
 func mayBeHeadless(pod *corev1.Pod) bool {
-	worker := cmp.Or(pod.Labels["leaderworkerset.sigs.k8s.io/worker-index"], "0") != "0" || pod.Labels["ray.io/node-type"] == "worker"
+	worker := cmp.Or(pod.Labels[workerIndex], "0") != "0" || pod.Labels["ray.io/node-type"] == "worker"
 	probed := false
 	for _, c := range pod.Spec.Containers {
 		if slices.Contains(c.Args, "--headless") || slices.Contains(c.Command, "--headless") {

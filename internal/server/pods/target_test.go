@@ -153,3 +153,11 @@ func TestHeadlessWorkers(t *testing.T) {
 		assert.Equal(t, c.want, Settings{Port: 8000}.TargetsOf(pod)[0].Optional, name)
 	}
 }
+
+func TestAHeadlessWorkerKnowsItsLeader(t *testing.T) {
+	for name, want := range map[[2]string]string{{"chat-0-2", "2"}: "chat-0", {"chat-0", "0"}: "", {"chat-2", ""}: ""} {
+		pod := running(name[0], corev1.Container{Args: []string{"--headless"}})
+		pod.Labels = texts{workerIndex: name[1]}
+		assert.Equal(t, want, Settings{Port: 8000}.TargetsOf(pod)[0].Pod.Leader, name)
+	}
+}

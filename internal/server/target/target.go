@@ -56,6 +56,8 @@ type Pod struct {
 	// SecondIP is its other address in a dual-stack cluster.
 	SecondIP    string
 	HostNetwork bool
+	// Leader is the pod that takes the requests, if this is a further node of its server.
+	Leader string
 	// Engines is how many targets the pod has, if it has several.
 	Engines int
 }
