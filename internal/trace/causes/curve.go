@@ -49,3 +49,23 @@ func (c curve) area(from, to float64) float64 {
 	a, b := c.pointAt(from), c.pointAt(to)
 	return b.areaAt(to) - a.areaAt(from)
 }
+
+// highest is the top of a curve of whole numbers. It passes over a level that lasted
+// next to nothing beside the one below: a finish that was placed late makes one.
+func (c curve) highest() float64 {
+	top := 0.0
+	for _, p := range c {
+		top = max(top, p.value)
+	}
+	var times [4]float64 // at the top, and at each level below it
+	for i := 1; i < len(c); i++ {
+		if depth := int(top - c[i-1].value); depth < len(times) {
+			times[depth] += c[i].at - c[i-1].at
+		}
+	}
+	depth := 0
+	for depth < len(times)-1 && (times[depth] < times[depth+1]/20 || depth+2 < len(times) && times[depth]+times[depth+1] < times[depth+2]/20) {
+		depth++
+	}
+	return top - float64(depth)
+}

@@ -78,9 +78,7 @@ func (t *Timeline) Learn(runs history.Runs, readings history.Readings) Profile {
 // limit that was known stands until more requests are seen to run.
 func (t *Timeline) learnSlots(from float64, since pcommon.Timestamp) {
 	p := &t.profile
-	for _, point := range t.running {
-		p.peak = max(p.peak, point.value)
-	}
+	p.peak = max(p.peak, t.running.highest())
 	byPage := t.slotsByPage(since)
 	if float64(p.Slots) < max(p.peak, p.mostRunning) {
 		p.Slots = max(t.slotsBySpans(from), byPage)
@@ -142,7 +140,7 @@ func (t *Timeline) slotsBySpans(from float64) int {
 		for back := range 4 {
 			level = max(level, t.running.pointAt(r.scheduled+sameStep-float64(back)*t.profile.handover()).value)
 		}
-		if context := t.context.pointAt(r.scheduled - 2*t.profile.handover()).value; level == peak {
+		if context := t.context.pointAt(r.scheduled - 2*t.profile.handover()).value; level >= peak {
 			atPeak, least, most = atPeak+1, min(least, context), max(most, context)
 		} else if level >= peak-2 {
 			below++
