@@ -15,6 +15,7 @@ func TestCausesAreThoseOfTheSchedulersOwnRecord(t *testing.T) {
 		right, found float64
 	}{
 		{"spans alone", mode{slowdown: 1}, 0.97, 0.6},
+		{"a few placed late", mode{slowdown: 1, misplaced: 0.01}, 0.97, 0.6},
 		{"with pages", mode{slowdown: 1, readEvery: 3}, 0.97, 0.7},
 		{"with pages, from a cold start", mode{slowdown: 1, readEvery: 3, apart: true}, 0.97, 0.6},
 		{"half traced", mode{slowdown: 1, sampled: 0.5}, 0.97, 0},

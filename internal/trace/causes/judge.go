@@ -84,7 +84,12 @@ func (j *judgement) blame(p part, by []prefill, lost, unexplained float64) bool 
 		}
 	}
 	c.Interval = j.interval(from, to)
-	if culprit != nil && !culprit.shared && longest >= max(lost/3, 8*j.profile.step) && unexplained < longest {
+	// In a prefill the prompts share steps, whose time is hard to deal out among them.
+	share := 1.0 / 3
+	if p.in == phase.Prefill {
+		share = 0.75
+	}
+	if culprit != nil && !culprit.shared && longest >= max(share*lost, 8*j.profile.step) && unexplained < longest {
 		key := culprit.of.Key
 		c.Culprit = phase.Culprit{TraceID: key.Trace, SpanID: key.Span, InputTokens: int64(culprit.of.Input), Cost: duration(min(longest, lost))}
 	}
@@ -143,7 +148,8 @@ func (j *judgement) queue() {
 		return r.KVCacheUtilization >= 0.9 && r.Waiting > 0 && roomy(r) && r.Running < j.profile.mostRunning
 	})
 	switch {
-	case busy >= 0.85*p.took() && (len(page.inside) == 0 || page.share(roomy) > 0.5) && j.blame(p, by, busy-full, p.took()-busy):
+	// A shorter wait may be for the one long step under way, with nothing holding the request back.
+	case busy >= max(0.85*p.took(), 2*Least.Seconds()) && (len(page.inside) == 0 || page.share(roomy) > 0.5) && j.blame(p, by, busy-full, p.took()-busy):
 	case busy < 0.6*p.took() && j.give(p, phase.KVCacheFull, min(tight*p.took(), p.took()-busy-full)) != nil:
 	default:
 		j.cannotTell(p)

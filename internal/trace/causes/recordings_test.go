@@ -129,6 +129,8 @@ type mode struct {
 	readEvery int
 	// sampled is the share of the requests that is kept; 0 for all.
 	sampled float64
+	// misplaced is the share of the requests that are placed 50 ms late, as by a starved API process.
+	misplaced float64
 	// apart gives each scenario a history of its own, and merged lays two on one.
 	apart, merged bool
 }
@@ -206,6 +208,11 @@ func (m mode) histories(rec recording, random *rand.Rand) (played []scenario) {
 		for _, run := range s.runs {
 			if m.sampled == 0 || random.Float64() < m.sampled {
 				move(&run.Start, &run.Queued, &run.Scheduled, &run.FirstToken, &run.Finished)
+				if m.misplaced > 0 && random.Float64() < m.misplaced {
+					for _, at := range []*pcommon.Timestamp{&run.Queued, &run.Scheduled, &run.FirstToken, &run.Finished} {
+						*at = phase.After(*at, 50*time.Millisecond)
+					}
+				}
 				to.runs = append(to.runs, run)
 			}
 		}
