@@ -43,7 +43,7 @@ func findings(r *explain.Report, culprits []culprit, fault error) []finding {
 		all = []finding{{Lead: "Some requests may be missing.", Text: sentence(fault.Error())}}
 	}
 	all = slices.Concat(all, attained(r), fromLines("", r.UnansweredText()), typical(r), losses(r), worstCulprit(culprits), parties(r))
-	if len(r.Causes) == 0 {
+	if len(r.Causes) == 0 && len(r.Missing) == 0 {
 		all = append(all, finding{Text: "No cause of slowness was found."})
 	}
 	return append(all, fromLines("Cannot tell.", r.MissingText())...)
@@ -132,7 +132,14 @@ func parties(r *explain.Report) []finding {
 
 // typical says where the time went in the largest group, whether or not there is a cause.
 func typical(r *explain.Report) []finding {
-	g := slices.MaxFunc(slices.Concat(r.Pairs, r.Groups), func(a, b explain.Group) int { return cmp.Compare(a.Total.Count, b.Total.Count) })
+	// Where legs were joined, a group of single legs is not what clients saw.
+	groups := slices.DeleteFunc(slices.Concat(r.Pairs, r.Groups), func(g explain.Group) bool {
+		return len(r.Pairs) > 0 && (g.Role == string(phase.RolePrefill) || g.Role == string(phase.RoleDecode))
+	})
+	g := slices.MaxFunc(groups, func(a, b explain.Group) int { return cmp.Compare(a.Total.Count, b.Total.Count) })
+	if g.Total.Count == 1 {
+		return nil
+	}
 	who := "Requests"
 	if g.Total.Count < r.Requests {
 		who = "On " + join(g.Engine, g.Model, g.Role) + ", requests"

@@ -150,6 +150,7 @@ func TestLeavesOutWhatIsOutsideTheTimeAskedFor(t *testing.T) {
 func TestTwoLegsAreOneRequestOnTwoTimelines(t *testing.T) {
 	w := write(t, explain.Options{}, testbed.Batches(t, "vllm/0.36/pd.otlp.jsonl"))
 	require.Len(t, w.Requests, w.report.Requests)
+	assert.Contains(t, w.text("findings"), "Requests took "+duration(w.report.Pairs[0].Total.P50))
 	for _, r := range w.Requests {
 		require.Len(t, r.Legs, 2)
 		assert.NotEqual(t, r.Legs[0].Server, r.Legs[1].Server)
@@ -162,7 +163,7 @@ func TestDrawsEveryEngine(t *testing.T) {
 	for _, engine := range workload.Engines {
 		w := write(t, usual, workload.Spec{Engine: engine, Requests: 3, Tokens: 5}.Batches(100))
 		assert.Len(t, w.Requests, 3, engine)
-		assert.Contains(t, w.text("findings"), "No cause of slowness was found.", engine)
+		assert.Regexp(t, "Requests took .* (No cause of slowness was found|Cannot tell)", w.text("findings"), engine)
 	}
 }
 

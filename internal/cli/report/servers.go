@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/phasetree/phasetree/internal/model/instance"
+	"github.com/phasetree/phasetree/internal/model/phase"
 	"github.com/phasetree/phasetree/internal/model/spanio"
 )
 
@@ -42,7 +43,11 @@ type servers map[serverKey]*server
 func (all servers) add(r *spanio.Request, l *leg) {
 	key := serverKey{id: r.Server, worker: r.Worker}
 	if !r.Server.Known() {
-		key.engine, key.model, key.role = r.Engine, r.Model, string(r.Role)
+		key.engine, key.model = r.Engine, r.Model
+		// A worker's failed requests may not show its role.
+		if r.Worker == "" || r.Role != phase.RoleUnified {
+			key.role = string(r.Role)
+		}
 	}
 	s := all[key]
 	switch {

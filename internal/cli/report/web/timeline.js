@@ -74,7 +74,9 @@ class Timeline {
     this.requests = [...new Set(runs.map((run) => run.request))];
     this.stalls = runs.filter((run) => run.request.harm).flatMap(stallsOf);
     this.stalls.sort((a, b) => b.to - b.from - (a.to - a.from));
-    this.plotHeight = Math.min(Math.max(rowsOf(runs) * 13, 78), 380);
+    // Rows get thinner as they get more, and the chart grows again only when they would be too thin to click.
+    const rows = rowsOf(runs);
+    this.plotHeight = Math.max(78, Math.min(rows * 13, 380), Math.min(rows * 4, 600));
     this.height = this.plotHeight + 48;
     // The areas are stacked by drawing the highest first. Waits lie on top of the work.
     /** @type {Plot.Series[]} */
@@ -183,8 +185,8 @@ class Timeline {
       }
       if (request.error) {
         pen.fillStyle = ink;
-        pen.textAlign = "center";
-        pen.fillText("×", x(to), y(leg.row + 0.5));
+        pen.textAlign = "left";
+        pen.fillText("×", x(to) + devicePixelRatio, y(leg.row + 0.5));
       }
     }
   }
