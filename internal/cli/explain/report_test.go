@@ -228,6 +228,6 @@ func TestAbandonedAndRefusedRequestsComeFromOurMetrics(t *testing.T) {
 
 func TestPercentIsZeroOnlyForNoneAndAHundredOnlyForAll(t *testing.T) {
 	for share, want := range map[float64]string{0: "0%", 0.0004: "0.04%", 0.6: "60%", 0.994: "99.4%", 0.9996: "99.96%", 1: "100%"} {
-		assert.Equal(t, want, percent(share))
+		assert.Equal(t, want, Percent(share))
 	}
 }

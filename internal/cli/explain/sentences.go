@@ -13,14 +13,14 @@ func (r *Record) HarmNote() string {
 	if r.Harm == 0 {
 		return ""
 	}
-	return fmt.Sprintf("its prefill stalled %s, by ~%s in all", requests(r.Victims), waterfall.Duration(r.Harm))
+	return fmt.Sprintf("its prefill stalled %s, by ~%s in all", Requests(r.Victims), waterfall.Duration(r.Harm))
 }
 
 // UnansweredText has a line for each count of requests that did not get their answer.
 func (r *Report) UnansweredText() string {
 	var b strings.Builder
 	if r.Outcomes[metric.OutcomeSuccess] < r.Requests {
-		fmt.Fprintf(&b, "Of %s with spans, %s\n", requests(r.Requests), inWords(r.Outcomes))
+		fmt.Fprintf(&b, "Of %s with spans, %s\n", Requests(r.Requests), inWords(r.Outcomes))
 	}
 	r.writeCounted(&b)
 	return b.String()
@@ -35,9 +35,3 @@ func (r *Report) MissingText() string {
 
 // Order names what Slowest is sorted by.
 func (r *Report) Order() string { return r.options.Sort.String() }
-
-// Percent writes a share as the report does.
-func Percent(share float64) string { return percent(share) }
-
-// Requests writes a count of requests as the report does.
-func Requests(n int) string { return requests(n) }

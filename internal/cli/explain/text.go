@@ -42,11 +42,11 @@ func (r *Report) Waterfalls(style waterfall.Style) string {
 	case len(r.Slowest) == 0:
 		fmt.Fprintf(&b, "No request has a %s to sort by.\n", order)
 	case order == byHarm:
-		fmt.Fprintf(&b, "The %d of %s that cost others the most:\n\n", len(r.Slowest), requests(r.Requests))
+		fmt.Fprintf(&b, "The %d of %s that cost others the most:\n\n", len(r.Slowest), Requests(r.Requests))
 	case order == total:
-		fmt.Fprintf(&b, "The slowest %d of %s:\n\n", len(r.Slowest), requests(r.Requests))
+		fmt.Fprintf(&b, "The slowest %d of %s:\n\n", len(r.Slowest), Requests(r.Requests))
 	default:
-		fmt.Fprintf(&b, "The slowest %d of %s, by %s:\n\n", len(r.Slowest), requests(r.Requests), order)
+		fmt.Fprintf(&b, "The slowest %d of %s, by %s:\n\n", len(r.Slowest), Requests(r.Requests), order)
 	}
 	style.Objectives, style.IDOf = r.options.Objectives, r.table.IDOf
 	for _, request := range r.Slowest {
@@ -86,7 +86,7 @@ func inWords[N int | int64](outcomes map[string]N) string {
 		if n := outcomes[words[0]]; n > 0 {
 			parts = append(parts, fmt.Sprintf(words[1], number(n)))
 			if words[0] != metric.OutcomeSuccess && n < all {
-				parts[len(parts)-1] += " (" + percent(float64(n)/float64(all)) + ")"
+				parts[len(parts)-1] += " (" + Percent(float64(n)/float64(all)) + ")"
 			}
 		}
 	}
@@ -100,7 +100,7 @@ func (c Counted) unanswered() int64 {
 
 func (r *Report) writeOutcomes(b *strings.Builder) {
 	if r.Requests > 0 {
-		fmt.Fprintf(b, "%s in %s from %s", requests(r.Requests), waterfall.Duration(r.To.Sub(r.From)), waterfall.Clock(r.From))
+		fmt.Fprintf(b, "%s in %s from %s", Requests(r.Requests), waterfall.Duration(r.To.Sub(r.From)), waterfall.Clock(r.From))
 		if r.Outcomes[metric.OutcomeSuccess] < r.Requests {
 			b.WriteString(": " + inWords(r.Outcomes))
 		}
@@ -172,7 +172,7 @@ func (r *Report) writeSLO(b *strings.Builder) {
 	add := func(name string, t Tally) {
 		attained := none
 		if t.Met+t.Missed > 0 {
-			attained = percent(t.Attainment)
+			attained = Percent(t.Attainment)
 		}
 		rows = append(rows, []string{name, number(t.Met), number(t.Missed), number(t.Untold), attained})
 	}
@@ -209,7 +209,7 @@ func (r *Report) writeCauses(b *strings.Builder) {
 	for _, l := range r.Causes {
 		var in []string
 		for _, p := range slices.SortedFunc(maps.Keys(l.Phases), func(a, b string) int { return cmp.Or(cmp.Compare(l.Phases[b], l.Phases[a]), cmp.Compare(a, b)) }) {
-			in = append(in, p+" "+percent(l.Phases[p]/l.Seconds))
+			in = append(in, p+" "+Percent(l.Phases[p]/l.Seconds))
 		}
 		rows = append(rows, []string{name(l), number(l.Requests), show(l.Seconds), strings.Join(in, ", ")})
 	}
@@ -242,10 +242,10 @@ func (r *Report) writeMissing(b *strings.Builder) {
 	reasons := slices.SortedFunc(maps.Keys(r.Missing), func(a, b string) int { return cmp.Or(cmp.Compare(r.Missing[b], r.Missing[a]), cmp.Compare(a, b)) })
 	for _, reason := range reasons[:min(len(reasons), shown)] {
 		if reason == NoIdentity {
-			fmt.Fprintf(b, "Causes could not be sought for %s: %s\n", requests(r.Missing[reason]), reason)
+			fmt.Fprintf(b, "Causes could not be sought for %s: %s\n", Requests(r.Missing[reason]), reason)
 			b.WriteString("  Start it with OTEL_RESOURCE_ATTRIBUTES=phasetree.instance=NAME.\n  If all these requests ran on one server, --instance NAME does as well.\n")
 		} else {
-			fmt.Fprintf(b, "A slow phase has no cause in %s: %s\n", requests(r.Missing[reason]), reason)
+			fmt.Fprintf(b, "A slow phase has no cause in %s: %s\n", Requests(r.Missing[reason]), reason)
 		}
 	}
 	writeRest(b, len(reasons)-shown)
@@ -269,7 +269,7 @@ func (r *Report) writeParties(b *strings.Builder) {
 	for _, p := range values[:min(len(values), shownParties)] {
 		rows = append(rows, []string{
 			terminal.Text(cmp.Or(p.Value, "(none)")), number(p.Requests), number(p.Unfinished), number(p.Missed), numberOrNone(p.InputTokens),
-			showOrNone(p.TTFT.P95), showOrNone(p.TPOT.P95), percent(p.Running / max(running, 1e-9)), showOrNone(p.Lost), showOrNone(p.Harm),
+			showOrNone(p.TTFT.P95), showOrNone(p.TPOT.P95), Percent(p.Running / max(running, 1e-9)), showOrNone(p.Lost), showOrNone(p.Harm),
 		})
 	}
 	for i := range rows {
@@ -336,15 +336,16 @@ func numberOrNone(n int64) string {
 	return number(n)
 }
 
-func requests(n int) string {
+// Requests writes a count with its noun.
+func Requests(n int) string {
 	if n == 1 {
 		return "1 request"
 	}
 	return number(n) + " requests"
 }
 
-// percent keeps enough digits that only none is 0% and only all is 100%.
-func percent(share float64) string {
+// Percent keeps enough digits that only none is 0% and only all is 100%.
+func Percent(share float64) string {
 	for digits := 0; ; digits++ {
 		text := strconv.FormatFloat(100*share, 'f', digits, 64)
 		if rounded, _ := strconv.ParseFloat(text, 64); share == 0 || share == 1 || digits == 4 || rounded >= 1 && rounded <= 98 || digits > 0 && rounded > 0 && rounded < 100 {
