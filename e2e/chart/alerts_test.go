@@ -19,9 +19,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/uuid"
 	"github.com/prometheus/common/model"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 	"go.opentelemetry.io/collector/pdata/ptrace/ptraceotlp"
 	corev1 "k8s.io/api/core/v1"
@@ -57,7 +61,7 @@ extraConfig:
   exporters: {otlp_http/traces: {sending_queue: {queue_size: 2000, batch: {min_size: 1000, max_size: 4000000}}}}
 `
 
-func startMonitored(t *testing.T, mode, prometheusConfig string) *monitored {
+func startMonitored(t *testing.T, mode, prometheusConfig string, flags ...string) *monitored {
 	t.Helper()
 	m := &monitored{cluster: kube.Start(t), unfired: map[string]bool{}}
 	addOperatorKinds(t, m.cluster)
@@ -66,7 +70,7 @@ func startMonitored(t *testing.T, mode, prometheusConfig string) *monitored {
 	backend := httptest.NewServer(http.HandlerFunc(m.takeTraces))
 	t.Cleanup(backend.Close)
 
-	flags := []string{kube.Example(t, "minimal"), kube.Values(t, monitoredValues, backend.URL)}
+	flags = append(flags, kube.Example(t, "minimal"), kube.Values(t, monitoredValues, backend.URL))
 	r, _ := m.cluster.Install(t, "gateway", "phasetree", flags...)
 	var rules struct{ Spec json.RawMessage }
 	require.NoError(t, json.Unmarshal(r.Objects["PrometheusRule"][0], &rules))
@@ -129,9 +133,10 @@ func (m *monitored) addPod(t *testing.T, name string, address netip.AddrPort, po
 	m.cluster.AddPod(t, metav1.ObjectMeta{Namespace: "llm", Name: name, Labels: map[string]string{"app": "vllm"}}, address, ports...)
 }
 
-func (m *monitored) query(t require.TestingT, tb *testing.T, expr string) model.Vector {
-	result, err := m.Query(tb.Context(), expr, time.Now())
-	require.NoError(t, err)
+func (m *monitored) query(t *testing.T, expr string) model.Vector {
+	t.Helper()
+	result, err := m.Query(t.Context(), expr, time.Now())
+	assert.NoError(t, err)
 	return result
 }
 
@@ -143,7 +148,7 @@ func (m *monitored) fires(t *testing.T, alert, labels string, each ...func()) {
 		for _, do := range each {
 			do()
 		}
-		assert.NotEmpty(c, m.query(c, t, expr), expr)
+		assert.NotEmpty(c, m.query(t, expr), expr)
 	})
 	delete(m.unfired, "Phasetree"+alert)
 }
@@ -167,20 +172,31 @@ func TestEveryAlertFires(t *testing.T) {
 			m.replicas[0].Process.Stop(syscall.SIGKILL)
 			m.awaitSeries(t, `ALERTS{alertname="PhasetreeNoMetrics", alertstate="firing"}`, 1)
 			delete(m.unfired, "PhasetreeNoMetrics")
-			assert.Equal(t, map[string]bool{"PhasetreeSuffixesMissing": true}, m.unfired, "only the next test's alert is left")
+			assert.Equal(t, map[string]bool{"PhasetreeSuffixesMissing": true, "PhasetreeTopicUnread": true}, m.unfired, "those have tests of their own")
+		})
+		t.Run(mode+" with a topic that cannot be read", func(t *testing.T) {
+			broker, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(2, "gateway.phasetree"))
+			require.NoError(t, err)
+			t.Cleanup(broker.Close)
+			broker.ControlKey(kmsg.Fetch.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+				broker.KeepControl()
+				return nil, io.ErrClosedPipe, true
+			})
+			m := startMonitored(t, mode, "", "--set=kafka.brokers={"+broker.ListenAddrs()[0]+"}")
+			m.fires(t, "TopicUnread", "", m.sender(t))
 		})
 	}
 	t.Run("a backend that adds no suffixes", func(t *testing.T) {
 		m := startMonitored(t, "otlp", "otlp: {translation_strategy: UnderscoreEscapingWithoutSuffixes}")
 		m.addPod(t, "queueing", serve(t, 1, testbed.Page(t, "vllm-load"), true))
 		m.fires(t, "SuffixesMissing", "")
-		assert.Empty(t, m.query(t, t, `ALERTS{alertname="PhasetreeRequestsStuck"}`), "it serves requests, under a name that the rule does not know")
+		assert.Empty(t, m.query(t, `ALERTS{alertname="PhasetreeRequestsStuck"}`), "it serves requests, under a name that the rule does not know")
 	})
 }
 
 func (m *monitored) awaitSeries(t *testing.T, expr string, n int) {
 	t.Helper()
-	testbed.Until(t, func(c *assert.CollectT) { assert.Len(c, m.query(c, t, expr), n, expr) })
+	testbed.Until(t, func(c *assert.CollectT) { assert.Len(c, m.query(t, expr), n, expr) })
 }
 
 // healthyFleet is a pod with two ranks, whose page tries to pass for another job's.
@@ -196,7 +212,7 @@ func (m *monitored) healthyFleet(t *testing.T) {
 
 	url := "http://" + m.replicas[0].Address("otlp-http") + "/v1/metrics"
 	require.ErrorContains(t, testbed.Post(t.Context(), http.DefaultClient, url, "application/json", []byte("{}")), "404")
-	assert.Empty(t, m.query(t, t, `{job="other"} or {instance="other"}`))
+	assert.Empty(t, m.query(t, `{job="other"} or {instance="other"}`))
 }
 
 func (m *monitored) troubledEngines(t *testing.T) {
@@ -221,13 +237,22 @@ func (m *monitored) troubledEngines(t *testing.T) {
 	m.fires(t, "TargetsUnseen", `reason="no_port"`)
 }
 
+// sender sends new requests at each call, from an address that is no pod's. A full queue may refuse them.
+func (m *monitored) sender(t *testing.T) func() {
+	t.Helper()
+	return func() {
+		batch := testbed.Batches(t, "vllm/basic.otlp.jsonl")[0]
+		for _, span := range testbed.Spans(batch) {
+			span.SetTraceID(pcommon.TraceID(uuid.New()))
+		}
+		_ = testbed.Export(t.Context(), http.DefaultClient, "http://"+m.replicas[0].Address("otlp-http"), batch)
+	}
+}
+
 func (m *monitored) troubledDelivery(t *testing.T) {
 	t.Helper()
 	url := "http://" + m.replicas[0].Address("otlp-http")
-	// A full queue refuses some, which is part of the test.
-	send := func() {
-		_ = testbed.Export(t.Context(), http.DefaultClient, url, testbed.Batches(t, "vllm/basic.otlp.jsonl")[0])
-	}
+	send := m.sender(t)
 	m.fires(t, "SpansUnmatched", `engine="vllm"`, send)
 	m.fires(t, "ExportsRefused", `reason="rejected", namespace="gateway"`)
 	require.Error(t, testbed.Post(t.Context(), http.DefaultClient, url+"/v1/traces", "application/json", []byte("{")))
