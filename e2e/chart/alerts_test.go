@@ -56,7 +56,8 @@ metrics: {intervalSeconds: 1, native: true}
 alerts:
   enabled: true
   thresholds: {PhasetreeSlowFirstToken: 0.001, PhasetreeSlowQueue: 0.001, PhasetreeSlowDecode: 0.001,
-    PhasetreeRequestsFailing: 0.001, PhasetreeRequestsRejected: 0.001, PhasetreeTracingOff: 1}
+    PhasetreeRequestsFailing: 0.001, PhasetreeRequestsRejected: 0.001, PhasetreeTracingOff: 1, PhasetreeRequestsAbandoned: 0.001}
+phases: {objectives: {ttft: 1ms}}
 extraConfig:
   exporters: {otlp_http/traces: {sending_queue: {queue_size: 2000, batch: {min_size: 1000, max_size: 4000000}}}}
 `
@@ -222,12 +223,15 @@ func (m *monitored) troubledEngines(t *testing.T) {
 	m.addPod(t, "full", serve(t, 2, full, true))
 	m.addPod(t, "failing", serve(t, 3, strings.ReplaceAll(testbed.Page(t, "tgi"), `err="validation"`, `err="overloaded"`), true))
 	m.addPod(t, "hung", serve(t, 4, testbed.Page(t, "vllm-load"), false))
+	// Its running requests are counted again each second, and never finish.
+	m.addPod(t, "abandoned", serve(t, 8, testbed.Page(t, "vllm-load"), true))
 	m.addPod(t, "stranger", serve(t, 5, "jobs_done 1\n", false))
 	m.addPod(t, "portless", netip.MustParseAddrPort("127.0.1.6:0"))
 	m.addPod(t, "dead", netip.MustParseAddrPort("127.0.1.7:"+testbed.Port(testbed.FreeAddress(t))))
 	for alert, labels := range map[string]string{
 		"RequestsStuck": `phasetree_instance="hung"`, "TargetDown": `phasetree_instance="dead"`,
-		"SlowFirstToken": `phasetree_instance="full"`, "SlowQueue": `phasetree_instance="full"`,
+		"RequestsAbandoned": `phasetree_instance="abandoned"`,
+		"SlowFirstToken":    `phasetree_instance="full"`, "SlowQueue": `phasetree_instance="full"`,
 		"SlowDecode": `phasetree_instance="full"`, "KVCacheFull": `phasetree_instance="full"`,
 		"RequestsRejected": `phasetree_instance="failing"`, "RequestsFailing": `phasetree_engine="tgi"`, "TracingOff": `phasetree_engine="tgi"`,
 	} {
@@ -254,6 +258,7 @@ func (m *monitored) troubledDelivery(t *testing.T) {
 	url := "http://" + m.replicas[0].Address("otlp-http")
 	send := m.sender(t)
 	m.fires(t, "SpansUnmatched", `engine="vllm"`, send)
+	m.fires(t, "ObjectiveBurning", `phasetree_objective="ttft"`, send)
 	m.fires(t, "ExportsRefused", `reason="rejected", namespace="gateway"`)
 	require.Error(t, testbed.Post(t.Context(), http.DefaultClient, url+"/v1/traces", "application/json", []byte("{")))
 	m.fires(t, "UploadsRefused", `reason="malformed"`)
