@@ -207,6 +207,8 @@ func newRequest(record *explain.Record, table *explain.Table, objectives whole.O
 	switch {
 	case record.Missing != "":
 		r.Untold = sentence("cannot tell why a phase was slow: " + record.Missing)
+	case r.MissedTTFT && !hasCause(false) && record.Harm > 0:
+		r.Untold = "Its own prompt made its first token late, and stalled others."
 	case r.MissedTTFT && !hasCause(false):
 		r.Untold = "Cannot tell why its first token was late: no cause stands out."
 	case r.MissedTPOT && !hasCause(true):
