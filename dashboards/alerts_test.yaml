@@ -457,6 +457,7 @@ tests:
       - {series: 'otelcol_receiver_accepted_spans{job="well", instance="b", receiver="kafka"}', values: 0+90x40}
       - {series: 'otelcol_exporter_sent_spans{job="for others", instance="a", exporter="kafka"}', values: 0+100x40}
     alert_rule_test:
+      - {alertname: PhasetreeTopicUnread, eval_time: 4m, exp_alerts: []}
       - alertname: PhasetreeTopicUnread
         eval_time: 20m
         exp_alerts:

@@ -178,7 +178,7 @@ func TestDashboard(t *testing.T) {
 		for _, component := range []string{"processor/phasetreeprocessor", "receiver/inferencereceiver", "receiver/inferenceproxyreceiver", "extension/otlpgateextension"} {
 			names = append(names, captured(`### (otelcol_\w+)`, read(t, component, "documentation.md"))...)
 		}
-		names = append(names, "otelcol_exporter_send_failed_spans", "otelcol_exporter_enqueue_failed_spans")
+		names = append(names, "otelcol_exporter_send_failed_spans", "otelcol_exporter_enqueue_failed_spans", "otelcol_kafka_receiver_")
 		used := fmt.Sprint(v.Panels, read(t, "dashboards", "alerts.yaml"))
 		assert.Subset(t, names, captured(`\b(otelcol_\w+|(?:phasetree|gen_ai)_\w+_(?:total|bucket|count|sum|ratio))\b`, used))
 	})

@@ -10,7 +10,7 @@ import (
 	"context"
 	"net"
 	"net/http"
-	"slices"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -32,7 +32,8 @@ const (
 	// unreadyFor is long enough for three probes, 2 s apart, and for each node to hear.
 	unreadyFor = 15 * time.Second
 
-	drawHeader = "Phasetree-Wants-Draw"
+	indexHeader = "Phasetree-Replica"
+	drawHeader  = "Phasetree-Wants-Draw"
 )
 
 // Replica is the readiness page of one replica.
@@ -40,14 +41,15 @@ type Replica struct {
 	Index, Count int
 	// Load gives the servers whose spans come to this replica, and all that are known.
 	Load func(now time.Time) (sending, known int)
-	// PeerWantsDraw asks the other replicas.
-	PeerWantsDraw func(context.Context) bool
-	Logger        *zap.Logger
+	// Ask gives how many replicas answer, with this one, and whether any wants a draw.
+	Ask    func(context.Context) (answered int, draw bool)
+	Logger *zap.Logger
 
 	wantsDraw, unready atomic.Bool
 }
 
 func (r *Replica) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set(indexHeader, strconv.Itoa(r.Index))
 	if r.wantsDraw.Load() {
 		w.Header().Set(drawHeader, "true")
 	}
@@ -71,7 +73,9 @@ func (r *Replica) Run(ctx context.Context) {
 			}
 		}
 		r.wantsDraw.Store(now.Sub(calm) >= wait)
-		if !until(ctx, now.Add(skew)) || !r.wantsDraw.Load() && !r.PeerWantsDraw(ctx) {
+		until(ctx, now.Add(skew))
+		// With a replica missing, a draw could leave the Service with none.
+		if answered, draw := r.Ask(ctx); !draw || answered < r.Count {
 			continue
 		}
 		r.Logger.Info("Unready for a moment, so that senders spread over the replicas")
@@ -85,28 +89,26 @@ func (r *Replica) Run(ctx context.Context) {
 	}
 }
 
-// AskPeers is a PeerWantsDraw for the readiness pages at all addresses of a name.
-// A replica that cannot be asked wants nothing.
-func AskPeers(host, port string) func(context.Context) bool {
+// AskPeers is an Ask for the readiness pages at all addresses of a name.
+func AskPeers(host, port string) func(context.Context) (int, bool) {
 	transport := &http.Transport{DisableKeepAlives: true}
-	return func(ctx context.Context) bool {
+	return func(ctx context.Context) (answered int, draw bool) {
 		ctx, cancel := context.WithTimeout(ctx, skew)
 		defer cancel()
-		addresses, _ := net.DefaultResolver.LookupHost(ctx, host)
-		return slices.ContainsFunc(addresses, func(address string) bool {
-			ctx, cancel := context.WithTimeout(ctx, time.Second)
-			defer cancel()
+		addresses, _ := net.DefaultResolver.LookupHost(ctx, host) // With none, none answers.
+		// A replica has two addresses in a dual-stack cluster.
+		indexes := map[string]bool{}
+		for _, address := range addresses {
 			request, err := http.NewRequestWithContext(ctx, http.MethodHead, "http://"+net.JoinHostPort(address, port), nil)
 			if err != nil {
-				return false
+				continue
 			}
-			reply, err := transport.RoundTrip(request)
-			if err != nil {
-				return false
+			if reply, err := transport.RoundTrip(request); err == nil {
+				_ = reply.Body.Close() // It is empty.
+				indexes[reply.Header.Get(indexHeader)], draw = true, draw || reply.Header.Get(drawHeader) != ""
 			}
-			defer reply.Body.Close()
-			return reply.Header.Get(drawHeader) != ""
-		})
+		}
+		return len(indexes), draw
 	}
 }
 

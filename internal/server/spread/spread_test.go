@@ -2,6 +2,7 @@ package spread
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
 	"net"
 	"net/http"
@@ -33,8 +34,8 @@ func simulate(t *testing.T, seed uint64, replicas int, home []int) (load []int, 
 	}
 	all := make([]*Replica, replicas)
 	for i := range all {
-		all[i] = &Replica{Index: i, Count: replicas, Logger: zap.NewNop(), PeerWantsDraw: func(context.Context) bool {
-			return slices.ContainsFunc(all, func(r *Replica) bool { return r.wantsDraw.Load() })
+		all[i] = &Replica{Index: i, Count: replicas, Logger: zap.NewNop(), Ask: func(context.Context) (int, bool) {
+			return replicas, slices.ContainsFunc(all, func(r *Replica) bool { return r.wantsDraw.Load() })
 		}, Load: func(time.Time) (int, int) {
 			mu.Lock()
 			defer mu.Unlock()
@@ -101,33 +102,40 @@ func TestAnEvenLoadMovesNoOne(t *testing.T) {
 	})
 }
 
-func TestSendersThatCannotMoveAreTriedEverMoreRarely(t *testing.T) {
+// drawsInADay runs a replica that has all senders, whatever it does.
+func drawsInADay(t *testing.T, answering int) (draws int) {
+	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		r := &Replica{
-			Count: 2, Logger: zap.NewNop(), PeerWantsDraw: func(context.Context) bool { return false },
-			Load: func(time.Time) (int, int) { return 10, 10 },
-		}
+		r := &Replica{Count: 2, Logger: zap.NewNop(), Load: func(time.Time) (int, int) { return 10, 10 }}
+		r.Ask = func(context.Context) (int, bool) { return answering, r.wantsDraw.Load() }
 		go r.Run(t.Context())
 		time.Sleep(time.Second)
-		var unready time.Duration
 		for range 24 * time.Hour / unreadyFor {
 			time.Sleep(unreadyFor)
-			if synctest.Wait(); !ready(r) {
-				unready += unreadyFor
+			if !ready(r) {
+				draws++
 			}
 		}
-		assert.Equal(t, 7*unreadyFor, unready)
 	})
+	return draws
+}
+
+func TestSendersThatCannotMoveAreTriedEverMoreRarely(t *testing.T) {
+	assert.Equal(t, 7, drawsInADay(t, 2))
+}
+
+func TestTheOnlyReplicaThatRunsStaysReady(t *testing.T) {
+	assert.Zero(t, drawsInADay(t, 1))
 }
 
 func TestPeersAreAskedOverHTTP(t *testing.T) {
 	peer := new(Replica)
 	server := httptest.NewServer(peer)
 	host, port, _ := net.SplitHostPort(server.Listener.Addr().String())
-	ask := AskPeers(host, port)
-	assert.False(t, ask(t.Context()))
+	ask := func() string { return fmt.Sprint(AskPeers(host, port)(t.Context())) }
+	assert.Equal(t, "1 false", ask())
 	peer.wantsDraw.Store(true)
-	assert.True(t, ask(t.Context()))
+	assert.Equal(t, "1 true", ask())
 	server.Close()
-	assert.False(t, ask(t.Context()))
+	assert.Equal(t, "0 false", ask())
 }
