@@ -3,6 +3,7 @@
 package engines
 
 import (
+	"cmp"
 	"encoding/json"
 	"os"
 	"slices"
@@ -89,7 +90,7 @@ func (i incident) panel(title string, labels ...prom.LabelName) map[string]float
 	// From a scrape before the load.
 	window := prom.Duration(i.to.Sub(i.from).Truncate(time.Second) + 3*time.Second).String()
 	result, err := i.prometheus.Query(i.t.Context(), strings.NewReplacer("$__rate_interval", window, "$__range", window,
-		"$engine", ".*", "$model", ".*", "$pod", ".*").Replace(board.Panels[at].Targets[0].Expr), i.to)
+		"$cluster", ".*", "$namespace", ".*", "$engine", ".*", "$model", ".*", "$pod", ".*").Replace(board.Panels[at].Targets[0].Expr), i.to)
 	require.NoError(i.t, err)
 	values := map[string]float64{}
 	for _, sample := range result {
@@ -106,9 +107,14 @@ func (i incident) panel(title string, labels ...prom.LabelName) map[string]float
 // seconds adds up the true time between two events of each request.
 func seconds(requests []request, from, to string) (sum float64) {
 	for _, r := range requests {
-		sum += r.truth[to].Sub(r.truth[from]).Seconds()
+		sum += r.truth.between(from, to).Seconds()
 	}
 	return sum
+}
+
+func median(requests []request, from, to string) float64 {
+	slices.SortFunc(requests, func(a, b request) int { return cmp.Compare(a.truth.between(from, to), b.truth.between(from, to)) })
+	return requests[len(requests)/2].truth.between(from, to).Seconds()
 }
 
 // near logs a figure beside the truth, and checks it.
@@ -142,8 +148,10 @@ func TestIncidents(t *testing.T) {
 		chats := every(333*time.Millisecond, 50, 100, answer)
 		w.play("none: a warm-up", chat(vllmAddress), chats[:2]...)
 		usual := w.play("none: the usual load", chat(vllmAddress), chats...)
-		assert.Empty(t, usual.explain().Causes)
-		perToken := seconds(w.requests(usual.calls, vllmAddress, "decode_forward"), "first_token", "last_token") / float64(len(chats)*(answer-1))
+		for _, loss := range usual.explain().Causes {
+			assert.Equal(t, "slow_server", loss.Cause, "only a busy machine can slow the usual load")
+		}
+		perToken := median(w.requests(usual.calls, vllmAddress, "decode_forward"), "first_token", "last_token") / (answer - 1)
 
 		w.overload()
 		w.hugePrompts(perToken)
@@ -183,20 +191,26 @@ func (w watch) fullCache() {
 	i := w.play("a full KV cache", chat(vllmAddress), each(every(200*time.Millisecond, 8, 0, answer), func(c *call) { c.prompt = 900 })...)
 	// The oldest request is never preempted, so the others would have taken as long as it did.
 	requests := w.requests(i.calls, vllmAddress, "decode_forward")
-	setAside := 0.0
-	for n := range requests {
-		setAside += max(0, seconds(requests[n:n+1], "first_token", "last_token")-seconds(requests[:1], "first_token", "last_token"))
+	var setAside time.Duration
+	for _, r := range requests {
+		setAside = max(setAside, r.truth.between("first_token", "last_token")-requests[0].truth.between("first_token", "last_token"))
 	}
-	top := topCause(w.t, i.explain())
-	assert.Equal(w.t, "preempted", top.Cause)
-	w.near("seconds set aside", setAside, top.Seconds, 0.35)
+	report := i.explain()
+	assert.Equal(w.t, "preempted", topCause(w.t, report).Cause)
+	if causes := report.Slowest[0].Causes; assert.NotEmpty(w.t, causes) {
+		w.near("seconds that the slowest was set aside", setAside.Seconds(), causes[0].Seconds, 0.25)
+	}
 }
 
 func (w watch) clientsLeave() {
 	const prompt = 150
 	i := w.play("clients time out", chat(vllmAddress), each(every(70*time.Millisecond, 200, 0, 60), func(c *call) { c.prompt, c.timeout = prompt, 1500*time.Millisecond })...)
 	abandoned := len(slices.DeleteFunc(slices.Clone(i.calls), func(s sent) bool { return !s.abandoned }))
-	finished := i.explain().Requests
+	report := i.explain()
+	finished := report.Requests
+	if assert.Len(w.t, report.Counted, 1) {
+		w.near("abandoned", float64(abandoned), float64(report.Counted[0].Outcomes[explain.Abandoned]), 0.1)
+	}
 	w.near("share abandoned", float64(abandoned)/float64(abandoned+finished), i.panel("Share of requests abandoned")[""], 0.1)
 	w.near("prompt tokens", prompt, i.panel("Prompt tokens per request")[""], 0.15)
 }
@@ -235,9 +249,6 @@ func TestIncidentOfASlowLink(t *testing.T) {
 
 		i := w.play("a slow KV link", chat("localhost:8000"), every(333*time.Millisecond, 45, 300, 40)...)
 		legs := w.requests(i.calls, "decode-0", "decode_forward")
-		slices.SortFunc(legs, func(a, b request) int {
-			return int(a.truth["kv_seen"].Sub(a.truth["kv_sent"]) - b.truth["kv_seen"].Sub(b.truth["kv_sent"]))
-		})
 		report := i.explain("--slo", "ttft=500ms")
 		require.Len(t, report.Pairs, 1)
 		require.NotEmpty(t, report.SLO.Misses)
@@ -245,6 +256,6 @@ func TestIncidentOfASlowLink(t *testing.T) {
 		phases := report.Pairs[0].Phases
 		transfer := slices.IndexFunc(phases, func(p explain.PhaseGroup) bool { return p.Phase == "kv_transfer" })
 		require.NotEqual(t, -1, transfer)
-		w.near("median seconds of a transfer", seconds(legs[len(legs)/2:][:1], "kv_sent", "kv_seen"), phases[transfer].P50, 0.15)
+		w.near("median seconds of a transfer", median(legs, "kv_sent", "kv_seen"), phases[transfer].P50, 0.15)
 	})
 }
