@@ -53,7 +53,7 @@ func TestGateway(t *testing.T) {
 				}
 			}
 			// The on-call page's search, which mixes a span's tag with its resource's.
-			found, err := testbed.Get(t.Context(), jaeger.URL+"/api/traces?service=vllm&tag=phasetree.phase:queue&tag=phasetree.instance:vllm-7")
+			found, err := testbed.Get(t.Context(), jaeger.URL+"/api/traces?service=vllm&start=1&tag=phasetree.phase:queue&tag=phasetree.instance:vllm-7")
 			require.NoError(t, err)
 			assert.Contains(t, string(found), `"value":"vllm-7"`)
 			assert.NotContains(t, string(found), `"value":"vllm-6"`)
