@@ -31,7 +31,7 @@ type Memory struct {
 	// Settled holds the outcome of each request that was pending.
 	Settled *Notes[phase.Request]
 
-	// saved are the tables in Working, by a name that outlasts the process.
+	// saved are the tables that running requests need, by a name that outlasts the process.
 	saved map[string]savedNotes
 }
 
@@ -64,6 +64,14 @@ func NewNotes[V any](m *Memory, engine string) *Notes[V] {
 
 // NewRecentNotes makes a table for what only a retry or a straggler would ask for.
 func NewRecentNotes[V any](m *Memory, engine string) *Notes[V] { return newNotes[V](m.Recent, engine) }
+
+// NewStragglerNotes makes a recent table that is saved too, since its stragglers
+// may be of a running request.
+func NewStragglerNotes[V any](m *Memory, engine string) *Notes[V] {
+	n := NewRecentNotes[V](m, engine)
+	m.saved[engine+" recent "+reflect.TypeFor[V]().String()] = n
+	return n
+}
 
 func newNotes[V any](budgets []*lru.Budget, engine string) *Notes[V] {
 	n := new(Notes[V])

@@ -20,6 +20,7 @@ import (
 	"github.com/phasetree/phasetree/internal/model/spanio"
 	"github.com/phasetree/phasetree/internal/testing/spantest"
 	"github.com/phasetree/phasetree/internal/testing/testbed"
+	"github.com/phasetree/phasetree/internal/testing/workload"
 	"github.com/phasetree/phasetree/internal/trace/assemble"
 	"github.com/phasetree/phasetree/processor/phasetreeprocessor/internal/metadata"
 )
@@ -97,6 +98,30 @@ func TestRequestsFromAFeedWaitOnAfterARestart(t *testing.T) {
 		engines := slices.DeleteFunc(testbed.Spans(sink.AllTraces()...), func(s testbed.Span) bool { return s.Scope.Scope().Name() == attr.Scope })
 		assert.Len(t, engines, spans, "each span leaves once")
 	})
+}
+
+func TestRestartBetweenAnyTwoSpansOfAFeedCostsNothing(t *testing.T) {
+	for _, engine := range workload.Engines {
+		td := workload.Spec{Engine: engine, First: 1, Requests: 1, Tokens: 3}.Batches(100)[0]
+		want, spans := spantest.AllPhases(spantest.New(t, assemble.Settings{}).Send(td).Finish()), testbed.Spans(td)
+		for range 2 {
+			slices.Reverse(spans)
+			for cut := range spans {
+				synctest.Test(t, func(t *testing.T) {
+					sink, stored := new(consumertest.TracesSink), spantest.Storage{}
+					for i, part := range [][]testbed.Span{spans[:cut], spans[cut:]} {
+						p := startDefault(t, sink).(*phaseProcessor)
+						p.storage = stored
+						require.NoError(t, p.LoadNotes(t.Context(), stored))
+						require.NoError(t, p.ConsumeTraces(feed.Mark(t.Context()), spantest.BatchOf(part...)))
+						time.Sleep(time.Duration(i) * 11 * time.Second)
+						require.NoError(t, p.Shutdown(t.Context()))
+					}
+					assert.Equal(t, want, phasesIn(sink), "%s, before %s", engine, spans[cut].Name())
+				})
+			}
+		}
+	}
 }
 
 func TestRedactOnlyLeavesThePhasesToALaterProcessor(t *testing.T) {

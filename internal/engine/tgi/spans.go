@@ -42,7 +42,7 @@ func newReader(memory *engine.Memory, options engine.Options) engine.SpanReader 
 		links:     engine.NewNotes[[]link](memory, Name),
 		sequences: engine.NewNotes[sequence](memory, Name),
 		unplaced:  engine.NewNotes[step](memory, Name),
-		placed:    engine.NewRecentNotes[step](memory, Name),
+		placed:    engine.NewStragglerNotes[step](memory, Name),
 	}
 }
 
