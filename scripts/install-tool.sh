@@ -43,6 +43,14 @@ chromium)
 	apt-get install -q -y --no-install-recommends chromium fonts-dejavu-core
 	ln -s /usr/bin bin
 	;;
+kafka-java)
+	# A Java that has Apache Kafka's classes.
+	conda openjdk=17 maven
+	JAVA_HOME=$PWD/env/lib/jvm env/bin/mvn -B -q -f "$root/internal/testing/testbed/kafka.pom.xml" -DoutputDirectory="$PWD/libs" \
+		org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies
+	printf '#!/bin/sh\nexec "%s/bin/java" -cp "%s/libs/*" "$@"\n' "$PWD" "$PWD" >bin/kafka-java
+	chmod +x bin/kafka-java
+	;;
 otelcol-stock)
 	go tool builder --config "$root/internal/testing/testbed/stock.yaml" --skip-compilation
 	go build -C source -o ../bin/otelcol-stock
