@@ -105,6 +105,12 @@ func (f *fleet) pass(d time.Duration) []testbed.Sample {
 	return samples
 }
 
+func (f *fleet) readsOf(name string) int {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.reads[name]
+}
+
 // modelOf is the model that a vLLM span from an instance is given.
 func (f *fleet) modelOf(instance string) string {
 	batch := testbed.VLLMRequest(attr.Instance, instance)
@@ -320,9 +326,9 @@ func TestTheReplicaWithAServersSpansReadsItsPageOftenAndEmitsNoMore(t *testing.T
 			})
 
 			f.pass(3 * time.Minute)
-			before := f.reads["chat"]
+			before := f.readsOf("chat")
 			f.pass(4 * interval)
-			assert.LessOrEqual(t, f.reads["chat"]-before, 4, "once the spans have stopped")
+			assert.LessOrEqual(t, f.readsOf("chat")-before, 4, "once the spans have stopped")
 		}
 		assert.InDelta(t, 4, emitted, 1)
 	})
