@@ -58,8 +58,8 @@ func (w watch) play(name string, to api, calls ...call) incident {
 	w.t.Log("INCIDENT " + name)
 	from := time.Now()
 	answered := w.send(to, calls...)
-	// For the SDK's export, the processor's wait and a scrape.
-	time.Sleep(13 * time.Second)
+	// For the SDK's export (5 s), the processor's wait for causes (10 s), and an export and a scrape of metrics.
+	time.Sleep(19 * time.Second)
 	return incident{w, from, time.Now(), answered}
 }
 
