@@ -78,7 +78,7 @@ queue:
   size: 4Gi
   storageClass: ""
   persistent: true # false uses an emptyDir, which outlives a crash but not a deleted pod
-  keepAfterUninstall: false # a later release of this name would send what is left
+  keepAfterUninstall: true # a later release of this name then sends what is left
 
 # For the Prometheus Operator.
 serviceMonitor:
