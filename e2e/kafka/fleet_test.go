@@ -190,6 +190,6 @@ func (f *fleet) requireUnharmed(t *testing.T, sent []ptrace.Traces) {
 	require.EventuallyWithT(t, func(c *assert.CollectT) {
 		spans, requests := f.harm(want)
 		assert.Zero(c, spans, "spans are missing, of %d", len(want.spans))
-		assert.Zero(c, len(requests), "requests have the wrong phases, of %d: %s", len(want.phases), requests[:min(len(requests), 8)])
+		assert.Empty(c, requests[:min(len(requests), 8)], "%d of %d requests have the wrong phases", len(requests), len(want.phases))
 	}, time.Minute, 2*time.Second)
 }

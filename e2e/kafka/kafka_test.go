@@ -114,7 +114,7 @@ func (f *fleet) testMesh(t *testing.T) {
 	const text = "\x0a\x0ageneration" // TGI's attribute, as protobuf spells a key
 	capture, err := new(ptrace.ProtoMarshaler).MarshalTraces(spantest.BatchOf(testbed.Spans(sent...)...))
 	require.NoError(t, err)
-	require.True(t, strings.Contains(string(capture), text))
+	require.Contains(t, string(capture), text)
 	ends, err := f.broker.Admin.ListEndOffsets(t.Context(), name)
 	require.NoError(t, err)
 	var records int64
@@ -123,7 +123,7 @@ func (f *fleet) testMesh(t *testing.T) {
 		fetches := reader.PollFetches(t.Context())
 		require.NoError(t, fetches.Err())
 		for _, record := range fetches.Records() {
-			require.False(t, strings.Contains(string(record.Value), text), "a user's text is in the topic")
+			require.NotContains(t, string(record.Value), text, "a user's text is in the topic")
 			records--
 		}
 	}

@@ -127,7 +127,10 @@ func (r *Reader) open(ctx context.Context, host component.Host) (closeClient fun
 		closed := make(chan error, 1)
 		go func() { closed <- stock.Shutdown(open) }()
 		select {
-		case <-closed:
+		case err := <-closed:
+			if err != nil {
+				r.settings.Logger.Warn("The Kafka client did not close cleanly", zap.Error(err))
+			}
 		case <-time.After(closeTime):
 			r.settings.Logger.Warn("Kafka does not answer, so the last records may be read again")
 		}

@@ -92,8 +92,12 @@ func TestTroubleIsNoticed(t *testing.T) {
 	t.Parallel()
 	for trouble, cause := range map[string]func(*testing.T, *rig){
 		"a dead broker": func(_ *testing.T, r *rig) { r.cluster.Close() },
-		"a backlog":     func(t *testing.T, r *rig) { r.write(t, kgo.RecordHeader{Key: BacklogHeader, Value: []byte("true")}) },
+		"a backlog": func(t *testing.T, r *rig) {
+			t.Helper()
+			r.write(t, kgo.RecordHeader{Key: BacklogHeader, Value: []byte("true")})
+		},
 		"a full queue": func(t *testing.T, r *rig) {
+			t.Helper()
 			r.refuse.Store(true)
 			r.write(t)
 		},
