@@ -29,6 +29,9 @@ type Engine struct {
 	Causes map[phase.CauseKind]string
 	// RecordsPreemptions says that its spans show each one, so that none is inferred.
 	RecordsPreemptions bool
+	// QueuesOnlyForSlots says that no request waits for room in the KV cache, so
+	// that one wait can show the limit.
+	QueuesOnlyForSlots bool
 	// Setup says how to turn its telemetry on.
 	Setup *Setup
 	// ClientIDs says how clients know its requests, besides by phasetree.request.id.

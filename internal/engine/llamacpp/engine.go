@@ -14,4 +14,6 @@ var Engine = engine.Engine{
 	Replies: &replies,
 	Setup:   &setup,
 	Causes:  causes,
+
+	QueuesOnlyForSlots: true,
 }

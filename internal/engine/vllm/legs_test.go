@@ -33,7 +33,7 @@ type deployment struct {
 	// undeclared leaves out the roles, and unnamed gives each span a random instance id.
 	undeclared, unnamed bool
 	// decodeOnly sends the prefill legs to another collector.
-	decodeOnly, withPage bool
+	decodeOnly, withPage, causes bool
 }
 
 func capture(name string) string { return "vllm/" + name + ".otlp.jsonl" }
@@ -91,7 +91,7 @@ func (d deployment) page(t *testing.T) history.Pages {
 func (d deployment) run(t *testing.T) ([]testbed.Span, map[spanio.Key]spantest.Truth) {
 	t.Helper()
 	batches, rows := d.batches(t)
-	r := spantest.New(t, assemble.Settings{})
+	r := spantest.New(t, assemble.Settings{Causes: d.causes})
 	if d.withPage {
 		r.SetPages(d.page(t))
 	}
@@ -268,4 +268,37 @@ func TestAUnifiedServerWhosePageIsReadWaitsForNothing(t *testing.T) {
 	r := spantest.New(t, assemble.Settings{})
 	r.SetPages(d.page(t))
 	assert.Len(t, spantest.PhasesOf(testbed.Spans(r.Send(batches...).Out...)), len(rows))
+}
+
+func TestLegsOfAFullDecodeServerWaitForItsSlots(t *testing.T) {
+	for name, full := range map[string]bool{"pd-busy": true, "0.36/pd-busy": true, "0.36/pd": false, "0.36/pd-slow-link-brisk": false} {
+		spans, rows := deployment{captures: []string{name}, causes: true}.run(t)
+		byKey := map[spanio.Key]testbed.Span{}
+		for _, s := range spans {
+			byKey[spanio.KeyOf(s.Span)] = s
+		}
+		var waited, found int
+		for _, row := range rows {
+			if row.Role == "decode" && row.Scheduled-row.KVLanded+row.KVStart-row.Queued > uint64(300*time.Millisecond) {
+				waited++
+			}
+		}
+		for _, s := range spans {
+			if s.Name() == "slots_full" {
+				row := rows[spanio.ParentKey(byKey[spanio.ParentKey(s.Span)].Span)]
+				if row.Role != "decode" {
+					continue
+				}
+				found++
+				lost, _ := s.Attributes().Get(attr.CauseSeconds)
+				assert.InDelta(t, float64(row.Scheduled-row.KVLanded+row.KVStart-row.Queued)/1e9, lost.Double(), 0.15, name)
+			}
+		}
+		t.Logf("%s: %d of %d", name, found, waited)
+		if full {
+			assert.Greater(t, found, waited*3/4, name)
+		} else {
+			assert.Zero(t, found, name)
+		}
+	}
 }

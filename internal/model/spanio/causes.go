@@ -34,7 +34,9 @@ func Causes(dst ptrace.SpanSlice, parent Parent, r *phase.Request) {
 			attrs.PutInt(attr.CauseSlots, int64(c.Slots))
 		}
 		if c.Culprit.Known() {
-			attrs.PutInt(attr.CulpritInputTokens, c.Culprit.InputTokens)
+			if c.Culprit.InputTokens > 0 {
+				attrs.PutInt(attr.CulpritInputTokens, c.Culprit.InputTokens)
+			}
 			attrs.PutDouble(attr.CulpritSeconds, c.Culprit.Cost.Seconds())
 			link := span.Links().AppendEmpty()
 			link.SetTraceID(c.Culprit.TraceID)

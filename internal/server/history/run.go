@@ -31,6 +31,8 @@ type Run struct {
 	Cache                 Cache
 	// Loaded says that the time before its queue went to loading the model.
 	Loaded bool
+	// HiddenWait says that its prefill may hold a wait for a slot.
+	HiddenWait bool
 	// Judged is set once its causes have been sought.
 	Judged bool
 
@@ -52,6 +54,7 @@ func RunOf(key spanio.Key, r *phase.Request) (Run, bool) {
 			run.Queued = cmp.Or(run.Queued, p.Start)
 		case phase.Prefill:
 			run.Scheduled, run.FirstToken, run.Finished = cmp.Or(run.Scheduled, p.Start), p.End, p.End
+			run.HiddenWait = p.Timing == phase.Estimated && run.Queued == 0
 		case phase.Inference:
 			run.Scheduled, run.Finished = cmp.Or(run.Scheduled, p.Start), p.End
 		case phase.Decode:

@@ -31,7 +31,7 @@ func (a *Assembler) seekCauses(now time.Time) {
 				s.Read(func(runs history.Runs, version uint64) {
 					// Learning costs more than judging, so it waits for a quarter more runs, or a whole new history.
 					if version-s.slow.learnedAt > min(s.slow.learnedAt/4, uint64(len(runs))) || s.slow.learnedAt == 0 {
-						s.slow.profile, s.slow.learnedAt = a.timeline.Learn(runs, readings), version
+						s.slow.profile, s.slow.learnedAt = a.timeline.Learn(due[0].engine, runs, readings), version
 					}
 					a.judge(&s.slow, due, runs, readings, now)
 				})

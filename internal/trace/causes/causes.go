@@ -87,7 +87,7 @@ func Explain(e *engine.Engine, runs history.Runs, readings history.Readings, yie
 	var t Timeline
 	for chunk := range slices.Chunk(runs, runsPerProfile) {
 		near := runs.Around(chunk[len(chunk)/2].Finished, neighbours)
-		profile := t.Learn(near, readings)
+		profile := t.Learn(e, near, readings)
 		during := phase.Interval{Start: chunk[0].Start, End: chunk[len(chunk)-1].Finished}
 		for i := range chunk {
 			during.Start = min(during.Start, chunk[i].Start)

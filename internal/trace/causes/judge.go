@@ -158,7 +158,7 @@ func (j *judgement) queue() {
 
 func (j *judgement) prefill() {
 	p := part{in: phase.Prefill, from: j.r.scheduled, to: j.r.firstToken}
-	if !p.long() || j.r.Cache == history.Fetched {
+	if !p.long() || j.r.Cache == history.Fetched || j.r.HiddenWait || j.r.Input == 0 {
 		return
 	}
 	by := j.prefillsIn(p.from, p.to)

@@ -7,6 +7,7 @@ import (
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
 
+	"github.com/phasetree/phasetree/internal/engine"
 	"github.com/phasetree/phasetree/internal/model/phase"
 	"github.com/phasetree/phasetree/internal/server/history"
 )
@@ -34,6 +35,8 @@ type Profile struct {
 	lightest int
 	// several says that requests decoded straight through each other's prefills.
 	several bool
+	// onlySlots is the engine's QueuesOnlyForSlots.
+	onlySlots bool
 }
 
 // longestPrefill is the most that a prompt's own work can take. A long one costs more for each token.
@@ -58,8 +61,8 @@ func (p *Profile) usualStep(load int) float64 {
 }
 
 // Learn profiles a scheduler from its runs, using the timeline as scratch space.
-func (t *Timeline) Learn(runs history.Runs, readings history.Readings) Profile {
-	t.profile = Profile{}
+func (t *Timeline) Learn(e *engine.Engine, runs history.Runs, readings history.Readings) Profile {
+	t.profile = Profile{onlySlots: e.QueuesOnlyForSlots}
 	if len(runs) == 0 {
 		return t.profile
 	}
@@ -78,6 +81,10 @@ func (t *Timeline) Learn(runs history.Runs, readings history.Readings) Profile {
 // limit that was known stands until more requests are seen to run.
 func (t *Timeline) learnSlots(from float64, since pcommon.Timestamp) {
 	p := &t.profile
+	if p.onlySlots {
+		t.learnSlotsByHandovers(from)
+		return
+	}
 	p.peak = max(p.peak, t.running.highest())
 	byPage := t.slotsByPage(since)
 	if float64(p.Slots) < max(p.peak, p.mostRunning) {
@@ -150,6 +157,36 @@ func (t *Timeline) slotsBySpans(from float64) int {
 		return 0
 	}
 	return int(peak)
+}
+
+// learnSlotsByHandovers needs only one request that waited at the highest level of
+// running while the server decoded, and was started as another finished.
+func (t *Timeline) learnSlotsByHandovers(from float64) {
+	p := &t.profile
+	// Times that were taken outside the engine can overlap for a moment.
+	for i := 1; i < len(t.running); i++ {
+		if before := t.running[i-1]; t.running[i].at-before.at >= Least.Seconds() {
+			p.peak = max(p.peak, before.value)
+		}
+	}
+	if float64(p.Slots) == p.peak {
+		return
+	}
+	p.Slots = 0
+	for i := range t.requests {
+		r := &t.requests[i]
+		wait := r.scheduled - r.queued
+		if r.scheduled < from || wait < max(Least.Seconds(), 4*p.handover()) {
+			continue
+		}
+		decoding := prefilling(t.prefillsIn(r.queued, r.scheduled), r.queued, r.scheduled) < wait/2
+		atPeak := t.running.area(r.queued, r.scheduled) > (p.peak-0.5)*wait
+		tookOver := r.scheduled-t.lastFinish(r.scheduled+p.handover()) < 2*p.handover()+wait/10
+		if decoding && atPeak && tookOver {
+			p.Slots = int(p.peak)
+			return
+		}
+	}
 }
 
 // slotsByPage finds the limit if running stuck at its highest, on several

@@ -100,7 +100,13 @@ func (t *Timeline) take(runs history.Runs, readings history.Readings, during pha
 		}
 	}
 	for i := range t.requests {
-		t.byFirstToken = append(t.byFirstToken, &t.requests[i])
+		r := &t.requests[i]
+		if r.HiddenWait {
+			// A wait for a slot ends as another request does, so only what follows is surely prefill.
+			r.scheduled = max(r.scheduled, t.lastFinish(r.firstToken))
+			r.queued = r.scheduled
+		}
+		t.byFirstToken = append(t.byFirstToken, r)
 	}
 	slices.SortFunc(t.byFirstToken, func(a, b *request) int { return cmp.Compare(a.firstToken, b.firstToken) })
 	// Of the prompts that end in one step, the one that began first ran first.
@@ -111,6 +117,14 @@ func (t *Timeline) take(runs history.Runs, readings history.Readings, during pha
 	}
 }
 
+// lastFinish is when a request last ended before a time.
+func (t *Timeline) lastFinish(before float64) float64 {
+	if i := sort.Search(len(t.requests), func(i int) bool { return t.requests[i].finished >= before }); i > 0 {
+		return t.requests[i-1].finished
+	}
+	return math.Inf(-1)
+}
+
 // layPrefills goes backwards from the first tokens, and gives each prompt the time
 // that its tokens can cost. A prefill's own length would be too much for a short
 // prompt that shared a long step, or for one that was preempted.
@@ -118,7 +132,11 @@ func (t *Timeline) layPrefills() {
 	t.prefills = t.prefills[:0]
 	free := math.Inf(1)
 	for _, r := range slices.Backward(t.byFirstToken) {
-		wanted := min(t.profile.longestPrefill(r.computed), r.firstToken-r.scheduled)
+		wanted := r.firstToken - r.scheduled
+		// Of a prompt whose length is not stated, we know only the time of its prefill.
+		if r.Input > 0 || r.HiddenWait || r.Cache == history.Fetched {
+			wanted = min(wanted, t.profile.longestPrefill(r.computed))
+		}
 		p := prefill{of: r, end: min(r.firstToken, free)}
 		p.start = max(r.scheduled, p.end-wanted)
 		// The later prompt may have been in the prefix cache, and taken this one's time.
