@@ -36,6 +36,8 @@ type lab struct {
 	engine  string
 	env     []string
 	backend testbed.Backend
+	// jaeger takes the place of the backend in a test that starts one.
+	jaeger *testbed.Jaeger
 	// started holds all processes, so that a wait ends when one of them does.
 	started []*testbed.Process
 	calls   int
@@ -50,7 +52,11 @@ func inLab(t *testing.T, engine string, test func(*lab)) {
 	dir := os.Getenv("RIG_DIR")
 	if dir == "" {
 		dir = testbed.Path(t, "bin", "tools", engine+".d")
-		testbed.Run(t, nil, filepath.Join(rigs, "install.sh"), engine, dir)
+		if _, err := os.Stat(filepath.Join(rigs, engine)); err == nil {
+			testbed.Run(t, nil, filepath.Join(rigs, "install.sh"), engine, dir)
+		} else {
+			testbed.Tool(t, engine) // It runs as it is, with no rig.
+		}
 		dir, err := filepath.EvalSymlinks(dir) // Python's compiled files are kept by path.
 		require.NoError(t, err)
 		again := exec.CommandContext(t.Context(), "unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child",

@@ -50,16 +50,20 @@ type api func(c call, number int) (url string, body any)
 // chat is OpenAI's chat API at an address.
 func chat(address string) api {
 	return func(c call, number int) (string, any) {
-		// Each letter is a token, and no two prompts share a prefix that could be cached.
-		random, letters := rand.New(rand.NewPCG(uint64(number), 0)), make([]string, c.prompt)
-		for i := range letters {
-			letters[i] = string('a' + random.Int32N(26))
-		}
 		return "http://" + address + "/v1/chat/completions", map[string]any{
 			"model": model, "stream": true, "max_tokens": c.output, "ignore_eos": true,
-			"messages": []map[string]string{{"role": "user", "content": strings.Join(letters, " ")}},
+			"messages": messages(c, number), "stream_options": map[string]bool{"include_usage": true},
 		}
 	}
+}
+
+func messages(c call, number int) []map[string]string {
+	// Each letter is a token, and no two prompts share a prefix that could be cached.
+	random, letters := rand.New(rand.NewPCG(uint64(number), 0)), make([]string, c.prompt)
+	for i := range letters {
+		letters[i] = string('a' + random.Int32N(26))
+	}
+	return []map[string]string{{"role": "user", "content": strings.Join(letters, " ")}}
 }
 
 // sent is a call that has been answered.

@@ -43,6 +43,16 @@ func TestSGLang(t *testing.T) {
 	})
 }
 
+// sglangPrompt leaves room for the chats in the rig's KV cache.
+const sglangPrompt = 2000
+
+func TestSGLangCauses(t *testing.T) {
+	inLab(t, "sglang", func(l *lab) {
+		l.startSGLang("--max-running-requests 4 --chunked-prefill-size 512")
+		l.incidents(chat(sglangAddress), l.pace(chat(sglangAddress), sglangPrompt), 20)
+	})
+}
+
 func TestSGLangPrefillAndDecode(t *testing.T) {
 	const prefill, decode, router = "localhost:30001", "localhost:30002", "localhost:30000"
 	inLab(t, "sglang", func(l *lab) {

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/phasetree/phasetree/internal/model/attr"
+	"github.com/phasetree/phasetree/internal/testing/testbed"
 )
 
 const vllmAddress = "localhost:8000"
@@ -33,6 +34,19 @@ func TestVLLM(t *testing.T) {
 		l.waited(requests, "queued", "scheduled")
 		l.labelled(requests, attr.Model, model)
 		l.doctor(vllmAddress+" "+collectorPage, healthy, "engine +vLLM", "model +MODEL", "24 requests finished, 24 traced")
+	})
+}
+
+// vllmPace is fixed, since the steps of its rig sleep.
+var vllmPace = pace{second: 70, huge: 14_000}
+
+func TestVLLMCausesInJaeger(t *testing.T) {
+	testbed.Tool(t, "jaeger") // The lab has no network to install it from.
+	inLab(t, "vllm", func(l *lab) {
+		l.jaeger = new(testbed.StartJaeger(t))
+		t.Setenv("JAEGER_ENDPOINT", "http://"+l.jaeger.GRPC)
+		l.startVLLM("--max-num-seqs 4 --max-num-batched-tokens 2048")
+		l.incidents(chat(vllmAddress), vllmPace, 20)
 	})
 }
 

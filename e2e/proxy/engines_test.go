@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/phasetree/phasetree/e2e/internal/letters"
 	"github.com/phasetree/phasetree/internal/model/attr"
 	"github.com/phasetree/phasetree/internal/model/phase"
 	"github.com/phasetree/phasetree/internal/testing/testbed"
@@ -22,7 +23,7 @@ func TestLlamaCpp(t *testing.T) {
 	server := testbed.Tool(t, "llama-server")
 	r := newRig(t)
 	testbed.Start(t, []string{"HOME=" + t.TempDir(), "OMP_NUM_THREADS=1", "MKL_NUM_THREADS=1"}, server,
-		"--offline", "--host", "127.0.0.1", "--port", testbed.Port(r.engine), "--model", writeModel(t), "--alias", "letters",
+		"--offline", "--host", "127.0.0.1", "--port", testbed.Port(r.engine), "--model", letters.WriteModel(t), "--alias", "letters",
 		"--chat-template", "chatml", "--parallel", "1", "--threads", "1")
 	testbed.AwaitPage(t, r.url+"/health")
 
@@ -47,7 +48,7 @@ func TestOllama(t *testing.T) {
 	}
 
 	// This uploads the model through the proxy.
-	cli(t, "create", "letters", "-f", testbed.WriteFile(t, "Modelfile", "FROM "+writeModel(t)+"\nPARAMETER num_thread 1\nPARAMETER num_predict 20\n"))
+	cli(t, "create", "letters", "-f", testbed.WriteFile(t, "Modelfile", "FROM "+letters.WriteModel(t)+"\nPARAMETER num_thread 1\nPARAMETER num_predict 20\n"))
 	assert.Contains(t, cli(t, "list"), "letters:latest")
 	assert.Empty(t, r.trees())
 

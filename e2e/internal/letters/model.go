@@ -1,6 +1,7 @@
 //go:build e2e
 
-package proxy
+// Package letters makes a model that llama.cpp and Ollama can run, so that tests download none.
+package letters
 
 import (
 	"bytes"
@@ -60,9 +61,9 @@ func (g *gguf) tensor(name string, values []float32, shape ...uint64) {
 	put(&g.weights, values)
 }
 
-// writeModel writes a llama model that says random letters for ever. Its layers
+// WriteModel writes a llama model that says random letters for ever. Its layers
 // are all zeros, which takes as long to compute as anything else.
-func writeModel(t *testing.T) string {
+func WriteModel(t *testing.T) string {
 	t.Helper()
 	var g gguf
 	g.key("general.architecture", typeString, "llama")
