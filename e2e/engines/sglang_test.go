@@ -59,7 +59,7 @@ func TestSGLangPrefillAndDecode(t *testing.T) {
 		page := l.section("Prefill and decode servers")
 		l.collect("jaeger.yaml", page)
 		l.start(prefill, page.command("--disaggregation-mode prefill"))
-		l.start(decode, page.command("--disaggregation-mode decode"))
+		l.start(decode, page.command("--disaggregation-mode decode")+" --max-running-requests 4")
 		l.await("http://"+prefill+"/health", "")
 		l.await("http://"+decode+"/health", "")
 		l.start("router", page.command("sglang_router"))
@@ -92,6 +92,7 @@ func TestSGLangPrefillAndDecode(t *testing.T) {
 		l.doctor("localhost:29000", healthy, "router")
 		l.doctor(prefill+" "+decode+" "+collectorPage, healthy, "role +prefill", "role +decode",
 			prefill+`: 1\d requests finished, 1\d traced`, decode+`: 1\d requests finished, 1\d traced`)
+		l.burst(chat(router), l.pace(chat(router), sglangPrompt), 4, 20)
 	})
 }
 
