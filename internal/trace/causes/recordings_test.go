@@ -56,34 +56,34 @@ type recording struct {
 	truths    map[string]truth
 }
 
-func eachLine(t testing.TB, path string, take func([]byte)) {
-	t.Helper()
+func eachLine(tb testing.TB, path string, take func([]byte)) {
+	tb.Helper()
 	file, err := os.Open(path)
-	require.NoError(t, err)
+	require.NoError(tb, err)
 	defer file.Close()
 	unzipped, err := gzip.NewReader(file)
-	require.NoError(t, err)
+	require.NoError(tb, err)
 	lines := bufio.NewScanner(unzipped)
 	lines.Buffer(nil, 1<<24)
 	for lines.Scan() {
 		take(lines.Bytes())
 	}
-	require.NoError(t, lines.Err())
+	require.NoError(tb, lines.Err())
 }
 
-func recordings(t testing.TB) (all []recording) {
-	t.Helper()
-	for folder := range strings.SplitSeq(cmp.Or(*folders, testbed.Capture(t, "vllm/causes")), ",") {
+func recordings(tb testing.TB) (all []recording) {
+	tb.Helper()
+	for folder := range strings.SplitSeq(cmp.Or(*folders, testbed.Capture(tb, "vllm/causes")), ",") {
 		rec := recording{truths: map[string]truth{}}
-		eachLine(t, filepath.Join(folder, "causes.jsonl.gz"), func(line []byte) {
+		eachLine(tb, filepath.Join(folder, "causes.jsonl.gz"), func(line []byte) {
 			var row truth
-			require.NoError(t, json.Unmarshal(line, &row))
+			require.NoError(tb, json.Unmarshal(line, &row))
 			rec.truths[row.Span] = row
 		})
 		paths, err := filepath.Glob(filepath.Join(folder, "*.traces.jsonl.gz"))
-		require.NoError(t, err)
+		require.NoError(tb, err)
 		for _, path := range paths {
-			rec.scenarios = append(rec.scenarios, scenario{runsIn(t, path), readingsIn(t, strings.Replace(path, ".traces.", ".scrapes.", 1))})
+			rec.scenarios = append(rec.scenarios, scenario{runsIn(tb, path), readingsIn(tb, strings.Replace(path, ".traces.", ".scrapes.", 1))})
 		}
 		slices.SortFunc(rec.scenarios, func(a, b scenario) int { return cmp.Compare(a.readings[0].At, b.readings[0].At) })
 		all = append(all, rec)
@@ -91,12 +91,12 @@ func recordings(t testing.TB) (all []recording) {
 	return all
 }
 
-func runsIn(t testing.TB, path string) (runs history.Runs) {
-	t.Helper()
+func runsIn(tb testing.TB, path string) (runs history.Runs) {
+	tb.Helper()
 	reader := vllm.Engine.Spans.NewReader(nil, engine.Options{})
-	eachLine(t, path, func(line []byte) {
+	eachLine(tb, path, func(line []byte) {
 		td, err := new(ptrace.JSONUnmarshaler).UnmarshalTraces(line)
-		require.NoError(t, err)
+		require.NoError(tb, err)
 		for _, s := range testbed.Spans(td) {
 			r := phase.Request{Interval: spanio.IntervalOf(s.Span)}
 			reader.Read(s.Span, &r)
@@ -108,11 +108,11 @@ func runsIn(t testing.TB, path string) (runs history.Runs) {
 	return runs
 }
 
-func readingsIn(t testing.TB, path string) (readings history.Readings) {
-	t.Helper()
-	eachLine(t, path, func(line []byte) {
+func readingsIn(tb testing.TB, path string) (readings history.Readings) {
+	tb.Helper()
+	eachLine(tb, path, func(line []byte) {
 		var row map[string]float64
-		require.NoError(t, json.Unmarshal(line, &row))
+		require.NoError(tb, json.Unmarshal(line, &row))
 		readings = append(readings, history.Reading{
 			At: pcommon.Timestamp(row["at"] * 1e9), Running: row["num_requests_running"], Waiting: row["num_requests_waiting"],
 			KVCacheUtilization: row["kv_cache_usage_perc"], Preemptions: row["num_preemptions_total"], TokensInput: row["prompt_tokens_total"],
