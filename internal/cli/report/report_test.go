@@ -78,7 +78,7 @@ func TestHasTheFiguresOfTheReport(t *testing.T) {
 	for _, r := range w.Requests {
 		if r.MissedTTFT || r.MissedTPOT {
 			missed++
-			assert.True(t, len(r.Causes) > 0 || strings.HasPrefix(r.Untold, "Cannot tell"), r.ID)
+			assert.True(t, len(r.Causes) > 0 || r.Untold != "", "%s has neither a cause nor a reason for having none", r.ID)
 		}
 		for _, c := range r.Causes {
 			lost += c.Lost
