@@ -16,6 +16,10 @@ import (
 // maxLabel is the longest model or instance name that gets series of its own.
 const maxLabel = 512
 
+// leastSeries is the room kept for each source: its count of requests and three
+// phases. Phases can come seconds after their request, when the set has filled.
+const leastSeries = 4
+
 // Metric is a counter, or a histogram with its bounds. Series refer to it by address.
 type Metric struct {
 	*metric.Def
@@ -74,7 +78,7 @@ func (s *Set) Group(source Source, now time.Time) *Group {
 		g = s.groups[source]
 	}
 	if g == nil {
-		if s.size >= s.limit || len(s.groups) >= s.limit || max(len(source.Engine), len(source.Server.Name), len(source.Server.Namespace), len(source.Model), len(source.Role), source.Dimensions.longest()) > maxLabel {
+		if s.size >= s.limit || len(s.groups)*leastSeries >= s.limit || max(len(source.Engine), len(source.Server.Name), len(source.Server.Namespace), len(source.Model), len(source.Role), source.Dimensions.longest()) > maxLabel {
 			g = &s.overflow
 		} else {
 			g = &Group{set: s, source: source}

@@ -46,7 +46,7 @@ func TestHistogramKeepsEachBucketsLatestExemplar(t *testing.T) {
 }
 
 func TestSourcesPastTheLimitShareOneSeries(t *testing.T) {
-	set := NewSet(3, time.Hour)
+	set := NewSet(3*leastSeries, time.Hour)
 	require.True(t, set.Group(Source{Model: strings.Repeat("x", maxLabel+1)}, epoch).Overflow())
 	for i := range 100 {
 		set.Group(Source{Model: strconv.Itoa(i)}, epoch).Series(calls, Labels{}).Add(1)
@@ -55,6 +55,16 @@ func TestSourcesPastTheLimitShareOneSeries(t *testing.T) {
 	require.Equal(t, 4, points.Len())
 	assert.EqualValues(t, 97, points.At(3).IntValue())
 	assert.Equal(t, map[string]any{"otel.metric.overflow": true}, points.At(3).Attributes().AsRaw())
+}
+
+func TestTheLimitHoldsWhenPhasesComeAfterEveryRequest(t *testing.T) {
+	set := NewSet(100, time.Hour)
+	for _, name := range []string{"", "queue", "prefill", "decode"} {
+		for i := range 1000 {
+			set.Group(Source{Model: strconv.Itoa(i)}, epoch).Series(latency, Labels{{Key: "phase", Value: name}})
+		}
+	}
+	assert.Equal(t, 100+4, set.Len(), "the limit and the overflow's series")
 }
 
 func TestQuietSourceEndsOnceAndMakesRoom(t *testing.T) {

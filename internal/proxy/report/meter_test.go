@@ -16,6 +16,6 @@ func TestANewModelOnEveryRequestIsCapped(t *testing.T) {
 		all = append(all, rt.New("ollama", rt.Chat, rt.Unary, rt.At(1, fmt.Sprintf(`{"model":"m%d"}`, i))))
 	}
 	got := rt.Metrics(t, all...)
-	assert.Len(t, got, 2002)
-	assert.Equal(t, "2000", got["phasetree.requests.finished success"], "what finds no room is still counted")
+	assert.Len(t, got, 1002)
+	assert.Equal(t, "2500", got["phasetree.requests.finished success"], "what finds no room is still counted")
 }

@@ -97,7 +97,7 @@ func TestANewModelOnEveryRequestStopsAtTheCapAndKeepsTheTotal(t *testing.T) {
 	}
 	values, _ := read(m)
 	assert.Equal(t, "200", values["traced"])
-	assert.Equal(t, Stats{Series: 12, Overflow: 195}, m.Stats())
+	assert.Equal(t, Stats{Series: 8, Overflow: 197}, m.Stats())
 }
 
 func TestFingerprintsRecallAQuarterOfAMillionRequests(t *testing.T) {
