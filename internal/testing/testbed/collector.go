@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -31,12 +32,19 @@ func Path(tb testing.TB, elem ...string) string {
 	}
 }
 
+// handedOut holds the addresses that FreeAddress has returned. The system offers
+// one again for as long as its program has not bound it.
+var handedOut sync.Map
+
 // FreeAddress returns a loopback address that nothing listens on.
 func FreeAddress(tb testing.TB) string {
 	tb.Helper()
 	l, err := new(net.ListenConfig).Listen(tb.Context(), "tcp", "127.0.0.1:0")
 	require.NoError(tb, err)
 	require.NoError(tb, l.Close())
+	if _, again := handedOut.LoadOrStore(l.Addr().String(), true); again {
+		return FreeAddress(tb)
+	}
 	return l.Addr().String()
 }
 
