@@ -205,7 +205,7 @@ func (j *judgement) decode() {
 func (j *judgement) slowSteps(p part, step, usual float64, load int) {
 	r, profile := &j.r, &j.profile
 	if light := profile.usual[profile.lightest]; profile.usual[load] > 0 && load >= profile.lightest+6 && step < 1.25*usual {
-		j.give(p, phase.LargeBatch, r.steps*(min(step, usual)-light))
+		j.give(p, phase.LargeBatch, r.steps*min(step-light, profile.batchCost(load)))
 	}
 	page := j.evidence(p.from, p.to)
 	if step < 1.35*usual || !(j.seen(page, p.from, p.to) >= wellSeen) {

@@ -60,6 +60,19 @@ func (p *Profile) usualStep(load int) float64 {
 	return 0
 }
 
+// batchCost is what a load adds to a step. That grows no faster than the context,
+// so lighter loads bound it: the heaviest may have been seen only in a slow spell.
+func (p *Profile) batchCost(load int) float64 {
+	light := p.usual[p.lightest]
+	cost := p.usual[load] - light
+	for lighter := max(load-3, p.lightest+3); lighter < load; lighter++ {
+		if p.usual[lighter] > 0 {
+			cost = min(cost, 1.25*(p.usual[lighter]-light)*math.Exp2(float64(load-lighter)/2))
+		}
+	}
+	return cost
+}
+
 // Learn profiles a scheduler from its runs, using the timeline as scratch space.
 func (t *Timeline) Learn(e *engine.Engine, runs history.Runs, readings history.Readings) Profile {
 	t.profile = Profile{onlySlots: e.QueuesOnlyForSlots}
