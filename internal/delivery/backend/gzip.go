@@ -1,0 +1,41 @@
+package backend
+
+import (
+	"io"
+	"sync"
+
+	"github.com/klauspost/compress/gzip"
+	"google.golang.org/grpc/encoding"
+	grpcgzip "google.golang.org/grpc/encoding/gzip"
+)
+
+// gRPC's own gzip writer would be our largest cost. Compressors can be replaced
+// only for the whole process, and only before it starts.
+func init() {
+	encoding.RegisterCompressor(&fastGzip{Compressor: encoding.GetCompressor(grpcgzip.Name)})
+}
+
+// fastGzip writes the same format as the compressor that it embeds, which still reads.
+type fastGzip struct {
+	encoding.Compressor
+	writers sync.Pool
+}
+
+type gzipWriter struct {
+	*gzip.Writer
+	pool *sync.Pool
+}
+
+func (c *fastGzip) Compress(to io.Writer) (io.WriteCloser, error) {
+	if w, ok := c.writers.Get().(*gzipWriter); ok {
+		w.Reset(to)
+		return w, nil
+	}
+	w, err := gzip.NewWriterLevel(to, 2)
+	return &gzipWriter{w, &c.writers}, err
+}
+
+func (w *gzipWriter) Close() error {
+	defer w.pool.Put(w)
+	return w.Writer.Close()
+}
