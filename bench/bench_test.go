@@ -30,7 +30,7 @@ type contender struct {
 }
 
 // start runs ours, or the stock one, with $OTLP in the config standing for its OTLP settings.
-func start(t *testing.T, stock bool, env []string, config string) *contender {
+func start(t *testing.T, stock bool, env []string, config string, args ...string) *contender {
 	t.Helper()
 	program := testbed.Path(t, "bin", "otelcol-phasetree")
 	if stock {
@@ -38,7 +38,7 @@ func start(t *testing.T, stock bool, env []string, config string) *contender {
 	}
 	c := &contender{grpc: testbed.FreeAddress(t), http: testbed.FreeAddress(t)}
 	config = strings.ReplaceAll(config, "$OTLP", fmt.Sprintf("{protocols: {grpc: {endpoint: %q}, http: {endpoint: %q}}}", c.grpc, c.http))
-	c.Process = testbed.Start(t, env, program, "--config", testbed.WriteFile(t, "config.yaml", config), "--set", "service::telemetry::metrics::level=none")
+	c.Process = testbed.Start(t, env, program, append(args, "--config", testbed.WriteFile(t, "config.yaml", config), "--set", "service::telemetry::metrics::level=none")...)
 	c.Await(t, "Everything is ready", 1)
 	c.began = c.CPU(t)
 	return c

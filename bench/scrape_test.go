@@ -53,15 +53,13 @@ func scrapeCost(t *testing.T, page string, targets int, interval time.Duration, 
 }
 
 func TestScrapingAgainstThePrometheusReceiver(t *testing.T) {
-	large := testbed.Page(t, "sglang-tp2-priority")
-	large += strings.ReplaceAll(large, "sglang:", "sglang:more_")
 	heading("Scraping, against the prometheus receiver",
 		"Page", "Targets", "Stock µs per scrape", "Ours", "Faster", "Without native metrics", "With GOGC=400", "Peak MiB: stock, ours")
 	for _, p := range []struct {
 		name, page string
 		// perSecond keeps the slower of the two within a core.
 		perSecond int
-	}{{"llama.cpp", testbed.Page(t, "llama.cpp"), 400}, {"vLLM", testbed.Page(t, "vllm"), 400}, {"SGLang", large, 150}} {
+	}{{"llama.cpp", testbed.Page(t, "llama.cpp"), 400}, {"vLLM", testbed.Page(t, "vllm"), 400}, {"SGLang", testbed.Page(t, "sglang-tp2-priority"), 150}} {
 		for _, targets := range []int{20, 200, 2000} {
 			interval := (time.Duration(targets) * time.Second / time.Duration(p.perSecond)).Round(10 * time.Millisecond)
 			stock := scrapeCost(t, p.page, targets, interval, true, equalGC, true)
