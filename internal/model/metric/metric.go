@@ -1,7 +1,11 @@
 // Package metric defines the metrics that are the same for every engine.
 package metric
 
-import "go.opentelemetry.io/collector/pdata/pmetric"
+import (
+	"strings"
+
+	"go.opentelemetry.io/collector/pdata/pmetric"
+)
 
 // Kind is the type of a metric. Counters and histograms are cumulative.
 type Kind uint8
@@ -22,6 +26,9 @@ type Def struct {
 	Unit        string
 	Description string
 }
+
+// NeedsProvider reports whether the semantic conventions require gen_ai.provider.name on the metric.
+func (d *Def) NeedsProvider() bool { return strings.HasPrefix(d.Name, "gen_ai.") }
 
 // Append adds the metric to a list, with its type set and no points yet.
 func (d *Def) Append(to pmetric.MetricSlice) pmetric.Metric {

@@ -70,6 +70,9 @@ func (w *writer) write(g *Group, s *Series, ended bool) {
 	for _, label := range labels {
 		label.put(p.Attributes())
 	}
+	if s.metric.NeedsProvider() {
+		Label{Key: attr.Provider, Value: g.source.Engine}.put(p.Attributes())
+	}
 	if g.source.Dimensions != "" {
 		for i, value := range g.source.Dimensions.values() {
 			Label{Key: g.set.dimensions[i], Value: value}.put(p.Attributes())

@@ -95,7 +95,7 @@ func NewPlan(layout *page.Layout, t *target.Target) *Plan {
 	}
 	matches = p.settleModels(dialects, matches, t.Model)
 	matches = p.settleRoles(matches, t.Role)
-	p.up = p.labels(owner{p.Model, p.Role}, "", "")
+	p.up = p.labels(metric.Up, owner{p.Model, p.Role}, "", "")
 	p.combine(matches)
 	return p
 }
@@ -199,7 +199,7 @@ func (p *Plan) combine(matches []match) {
 			continue
 		}
 		if o == nil {
-			o = &output{rule: m.rule, owner: m.owner, outcome: key.outcome, labels: p.labels(m.owner, m.rule.Phase, key.outcome)}
+			o = &output{rule: m.rule, owner: m.owner, outcome: key.outcome, labels: p.labels(m.rule.Metric, m.owner, m.rule.Phase, key.outcome)}
 			o.key = o.rule.Metric.Name + o.labels.Key()
 			chosen[key.choice], outputs[key] = m.rule, o
 			p.outputs = append(p.outputs, o)
@@ -219,8 +219,13 @@ func (p *Plan) combine(matches []match) {
 	})
 }
 
-func (p *Plan) labels(of owner, phase, outcome string) page.Labels {
+func (p *Plan) labels(def *metric.Def, of owner, phase, outcome string) page.Labels {
+	var provider string
+	if def.NeedsProvider() {
+		provider = p.EngineName()
+	}
 	return slices.DeleteFunc(page.Labels{
+		{Name: attr.Provider, Value: provider},
 		{Name: attr.Model, Value: of.model},
 		{Name: attr.Namespace, Value: p.namespace},
 		{Name: attr.Engine, Value: p.EngineName()},
