@@ -26,6 +26,9 @@ const (
 	// localRetry is for a server on this machine, whose first request may follow
 	// its start at once, and where a refused connection costs next to nothing.
 	localRetry = 100 * time.Millisecond
+	// A page that has just begun to answer may lack its model and role until the
+	// server has warmed up. For warmUp it is read every warmUpRetry while it does.
+	warmUp, warmUpRetry = time.Minute, time.Second
 	// slotsPerInterval is over how many instants the scrapes are spread. Targets
 	// that share one also share the cost of waking the process.
 	slotsPerInterval = 15
@@ -55,7 +58,8 @@ type loop struct {
 	warned     bool
 	losses     losses
 	untraced   untraced
-	outdated   bool // the plan tells of a server that has gone
+	outdated   bool      // the plan tells of a server that has gone
+	startedAt  time.Time // when it last began to answer after it had been starting
 	addresses  []netip.Addr
 	resolvedAt time.Time
 	published  *mapping.Plan
@@ -113,6 +117,8 @@ func (l *loop) pause(began, due time.Time) time.Duration {
 		if every := max(l.pool.EvidenceInterval, evidenceShare*now.Sub(began)); every*3/2 < pause {
 			pause = every
 		}
+	case l.reason == "" && now.Sub(l.startedAt) < warmUp && (l.reader.Plan.Model == "" || l.reader.Plan.Role == ""):
+		pause = min(pause, max(warmUpRetry, evidenceShare*now.Sub(began)))
 	}
 	return pause
 }
@@ -200,6 +206,8 @@ func (l *loop) note(failure *Failure) {
 	l.reason = ""
 	if failure != nil {
 		l.reason = failure.Reason
+	} else if was.closed() || was == ServerError {
+		l.startedAt = time.Now()
 	}
 	// A pod keeps its model; the next server on a static target's port may not.
 	if outdated := failure != nil && (l.outdated || l.reason.closed() && l.target.Pod.UID == ""); outdated != l.outdated {

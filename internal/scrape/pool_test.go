@@ -310,6 +310,29 @@ func TestNoKeyInAnAddressIsLogged(t *testing.T) {
 	})
 }
 
+func TestAPageThatFillsAfterWarmUpIsReadWithinASecond(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFleet(t, 0, 1)
+		f.Put(f.serve("s", refuses))
+		f.pass(interval)
+		f.serve("s", "")
+		for range 3 {
+			f.pass(4 * time.Second)
+			before := f.readsOf("s")
+			f.pass(warmUpRetry)
+			assert.Greater(t, f.readsOf("s"), before)
+		}
+		f.serve("s", prompts(`"warm"`, 1))
+		f.pass(warmUpRetry)
+		assert.Equal(t, "warm", f.modelOf("s"))
+
+		f.pass(warmUp)
+		before := f.readsOf("s")
+		f.pass(4 * interval)
+		assert.Equal(t, 4, f.readsOf("s")-before, "a page that never states a role is not read often for ever")
+	})
+}
+
 func TestTheReplicaWithAServersSpansReadsItsPageOftenAndEmitsNoMore(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		emitted := 0
