@@ -426,7 +426,7 @@ tests:
           - exp_labels: {severity: warning, instance: a, reason: too_large}
             exp_annotations: &refused
               summary: a refuses what engines send
-              description: With the reason too_large or malformed, the spans are lost. Otherwise memory or the queue is full, or an upload stalled, and the sender may retry.
+              description: With the reason too_large, malformed or unauthenticated, the spans are lost. Otherwise memory or the queue is full, or an upload stalled, and the sender may retry.
           - exp_labels: {severity: warning, instance: a, reason: busy}
             exp_annotations: *refused
 

@@ -34,7 +34,7 @@ attributes:
     name_override: reason
     description: Why the request was refused.
     type: string
-    enum: [too_large, malformed, busy, incomplete]
+    enum: [too_large, malformed, busy, incomplete, unauthenticated]
   result:
     description: Whether one target fitted, none or several.
     type: string

@@ -251,7 +251,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} refuses what engines send"
-          description: With the reason too_large or malformed, the spans are lost. Otherwise memory or the queue is full, or an upload stalled, and the sender may retry.
+          description: With the reason too_large, malformed or unauthenticated, the spans are lost. Otherwise memory or the queue is full, or an upload stalled, and the sender may retry.
 
       - alert: PhasetreeExportsRefused
         # The counter appears with the first refusal, which increase() cannot see.

@@ -12,6 +12,7 @@ import (
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/config/configgrpc"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/status"
@@ -77,7 +78,11 @@ func (p *port) service(s *signal, limit int64) *grpc.ServiceDesc {
 	return &grpc.ServiceDesc{ServiceName: s.service, Methods: []grpc.MethodDesc{{
 		MethodName: "Export",
 		Handler: func(_ any, ctx context.Context, _ func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) {
-			return intercept(ctx, nil, info, handler)
+			answer, err := intercept(ctx, nil, info, handler)
+			if answer == nil && status.Code(err) == codes.Unauthenticated {
+				p.refused(ctx, Unauthenticated)
+			}
+			return answer, err
 		},
 	}}}
 }

@@ -210,6 +210,7 @@ func stockErrors(limit int64) func(http.ResponseWriter, *http.Request, string, i
 		c := r.Context().Value(httpCallKey{}).(*httpCall)
 		switch {
 		case code == http.StatusUnauthorized:
+			c.gate.refused(r.Context(), Unauthenticated)
 			writeStatus(w, r, code, status.New(codes.Unauthenticated, message))
 		case strings.Contains(message, "exceeds max request body size"): // Snappy states its length.
 			c.refuseHTTP(w, r, tooLong(httpLimitSetting, limit))

@@ -17,6 +17,8 @@ const (
 	Malformed  Reason = "malformed"
 	Busy       Reason = "busy"
 	Incomplete Reason = "incomplete"
+	// Unauthenticated is counted for the stock authenticator, which counts nothing.
+	Unauthenticated Reason = "unauthenticated"
 )
 
 type refusal struct {

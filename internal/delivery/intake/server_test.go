@@ -124,5 +124,5 @@ func TestAuthenticationAndHTTP2OverTLS(t *testing.T) {
 	response := post(t, peer.Client(), url, never, "Key", "k")
 	require.NoError(t, response.Body.Close())
 	assert.Equal(t, [2]int{2, http.StatusServiceUnavailable}, [2]int{response.ProtoMajor, response.StatusCode})
-	r.settles(t, map[Reason]int{Incomplete: 1})
+	r.settles(t, map[Reason]int{Incomplete: 1, Unauthenticated: 2})
 }
