@@ -134,7 +134,7 @@ func (r *rig) exercise(t *testing.T, engine, path string, body func(tokens int, 
 		assert.Contains(c, page, `phasetree_outcome="aborted"`)
 		assert.Contains(c, page, "phasetree_phase_duration_seconds_bucket")
 	})
-	assert.Contains(t, testbed.Run(t, nil, testbed.Path(t, "bin", "phasetree"), "doctor", r.metrics), " traced")
+	assert.Contains(t, testbed.Run(t, nil, testbed.Path(t, "bin", "phasetree"), "doctor", r.metrics), " requests through the proxy")
 	assert.Contains(t, page, "gen_ai_server_time_to_first_token_seconds_bucket")
 	seen := []string{page, r.collector.Log()}
 	for _, tree := range r.trees() {
