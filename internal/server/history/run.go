@@ -33,6 +33,8 @@ type Run struct {
 	Loaded bool
 	// HiddenWait says that its prefill may hold a wait for a slot.
 	HiddenWait bool
+	// PrefillLeg says that its queue may hold a wait for room on a decode server.
+	PrefillLeg bool
 	// Judged is set once its causes have been sought.
 	Judged bool
 
@@ -42,6 +44,7 @@ type Run struct {
 // RunOf reports false for a request that never ran.
 func RunOf(key spanio.Key, r *phase.Request) (Run, bool) {
 	run := Run{Key: key, Start: r.Start, Input: tokens(r.InputTokens), Output: tokens(r.OutputTokens), Cached: tokens(r.CachedTokens)}
+	run.PrefillLeg = r.Role == phase.RolePrefill
 	for i := range r.Phases {
 		p := &r.Phases[i]
 		if p.Sequence != 0 {

@@ -135,6 +135,10 @@ func (j *judgement) queue() {
 	if slots > 0 {
 		full = max(full, p.took()*page.share(func(r *history.Reading) bool { return r.Running >= slots }))
 	}
+	// Prefill legs that a full decode server lets go one by one look just like a limit of one.
+	if j.r.PrefillLeg {
+		slots, full = 0, 0
+	}
 	if c := j.give(p, phase.SlotsFull, full); c != nil {
 		c.Slots = j.profile.Slots
 		return
