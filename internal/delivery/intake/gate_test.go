@@ -152,8 +152,10 @@ func TestStalledUploadsYieldTheirMemory(t *testing.T) {
 			used, _ := r.state()
 			require.LessOrEqual(t, used, r.budget.size)
 		}
-		require.NoError(t, testbed.HTTPSender(t, r.http)(t.Context(), spanOf(3<<20)))
-		require.NoError(t, testbed.GRPCSender(t, r.grpc)(t.Context(), spanOf(3<<20)))
+		// While their bytes are still being read they have not stalled, and a sender is told to retry.
+		for _, send := range []testbed.Sender{testbed.HTTPSender(t, r.http), testbed.GRPCSender(t, r.grpc)} {
+			testbed.Until(t, func(c *assert.CollectT) { assert.NoError(c, send(t.Context(), spanOf(3<<20))) })
+		}
 		assert.Positive(t, r.counted()[Incomplete])
 	})
 }
